@@ -1,0 +1,3 @@
+from vox2d.cli import main
+
+raise SystemExit(main())

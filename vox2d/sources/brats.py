@@ -1,0 +1,118 @@
+"""BraTS brain MRI, in the layout of any release."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath as Path
+
+import numpy as np
+
+from vox2d.errors import CaseError, Refused, some
+from vox2d.settings import Settings
+from vox2d.sources import brats_names as names
+from vox2d.sources.brats_names import SEQUENCES
+from vox2d.sources.brats_tables import Tables
+from vox2d.sources.case import Case, Sample, Skipped
+from vox2d.sources.raw import Raw
+from vox2d.sources.scans import Scan, masked, read_scan
+from vox2d.storage import File, sha256
+from vox2d.volume import Array
+
+RESECTION_CAVITY = 4  # in BraTS-GLI of 2024; before 2023 this label is the enhancing tumour
+_DECATHLON_ORDER = ("flair", "t1", "t1ce", "t2")
+
+Found = dict[tuple[str, str], dict[str, list[File]]]  # (folder, case) -> role -> files
+
+
+@dataclass(frozen=True)
+class Brats:
+    settings: Settings
+    name = "brats"
+
+    def cases(self, raw: Raw) -> Iterator[Case | Skipped]:
+        found = _group(raw)
+        tables = Tables()
+        for file in raw.files:
+            if "mapping" in file.name.lower() and file.name.lower().endswith(".csv") and file.url != raw.labels:
+                tables.add(file.url, needs_labels=False)
+        if raw.labels:
+            listed = tables.add(raw.labels, needs_labels=True)
+            given = [names.case_name(name, names.folder_grade(folder)) for folder, name in found]
+            if not any(tables.names_of(name) & listed for name in given):
+                raise Refused(f"{raw.labels} names none of the cases in RAW, such as {some(given, 2)}")
+        for (folder, name), roles in found.items():
+            yield _case(folder, name, roles, tables)
+
+    def load(self, case: Case) -> Iterator[Sample]:
+        scans = {role: read_scan([file], role) for role, file in case.files.items()}
+        labels = scans.pop("mask")
+        expected = len(SEQUENCES) if "stack" in scans else 1
+        if any(len(scan.channels) != expected for scan in scans.values()):
+            raise CaseError(f"a file has the wrong number of volumes; get it again: expected {expected}")
+        if stack := scans.get("stack"):
+            channels = dict(zip(_DECATHLON_ORDER, stack.channels, strict=True))
+            scans = {role: replace(stack, channels=[channels[role]]) for role in SEQUENCES}
+        cavity = RESECTION_CAVITY if case.name.upper().startswith("BRATS-GLI") else None
+        volume = masked(scans, labels, ignore=cavity)
+        yield Sample(volume, case.label, columns={"scan_id": _scan_id(scans["t1"])}, channels=SEQUENCES)
+
+
+def _group(raw: Raw) -> Found:
+    found: Found = defaultdict(lambda: defaultdict(list))
+    for file in raw.files:
+        if identity := names.identify(file):
+            found[identity[:2]][identity[2]].append(file)
+    # A lone `prediction_seg.nii.gz` in a case's folder is no case of its own.
+    scanned = {folder for (folder, _), roles in found.items() if len(roles) > 1}
+    cases = {
+        (folder, name): roles
+        for (folder, name), roles in found.items()
+        if len(roles) > 1 or folder not in scanned or "stack" in roles or names.is_case_name(name)
+    }
+    used = {str(above) for folder, _ in cases for above in (Path(folder), *Path(folder).parents)}
+    for folder in raw.folders:
+        above, _, name = folder.rpartition("/")
+        is_case = names.is_case_name(name) or above.rpartition("/")[2].lower() in names.GRADES
+        if is_case and str(Path(folder)) not in used:
+            cases[folder, name] = {}
+    return cases
+
+
+def _case(folder: str, name: str, roles: dict[str, list[File]], tables: Tables) -> Case | Skipped:
+    grade = names.folder_grade(folder)
+    name = names.case_name(name, grade)
+
+    def failed(reason: str) -> Skipped:
+        return Skipped(name, "failed", reason, folder)
+
+    roles = {"mask": roles.get("other mask", [])} | roles
+    needed = ["stack", "mask"] if "stack" in roles else [*SEQUENCES, "mask"]
+    if missing := [role for role in needed if not roles.get(role)]:
+        if missing == ["mask"]:
+            return failed("the mask is missing, as in validation cases; add it or move the case out of RAW")
+        return failed(f"files are missing; download the case again: {some(missing)}")
+    # Unpacking by hand leaves x.nii beside x.nii.gz. Anything else is ambiguous.
+    if several := [role for role in needed if len({f.url.removesuffix(".gz") for f in roles[role]}) > 1]:
+        return failed(f"several files have the same role; keep one: {some(several)}")
+    labels = tables.labels_of(name)
+    if grade and labels <= set(names.GRADES.values()) and labels - {grade}:
+        return failed(f"folder and table disagree; correct one: the folder says {grade}, the table {some(labels - {grade})}")
+    if len(labels) > 1:
+        return failed(f"the tables give several labels; keep one: {some(sorted(labels))}")
+    stem = names.patient_stem(name)
+    return Case(
+        name,
+        stem,
+        {role: roles[role][-1] for role in needed},
+        label=next(iter(labels), grade),
+        columns={"site": tables.sites.get(stem) or names.site_of(name)},
+        aliases=sorted(tables.names_of(name)),
+    )
+
+
+def _scan_id(scan: Scan) -> str | None:
+    """Recognises a scan under another name and in another format, from a lattice of its voxels."""
+    lattice: Array = scan.array()[:: 1 + scan.grid.shape[0] // 64, :: 1 + scan.grid.shape[1] // 64, 1::8]
+    if lattice.size == 0 or lattice.min() == lattice.max():
+        return None
+    return sha256(lattice.astype(np.float32, order="C").tobytes())[:16]

@@ -1,0 +1,125 @@
+"""The Hilbert volume: a mask's bounding box, centred in a cube and shrunk if it does not fit."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from vox2d.settings import CubeSettings
+from vox2d.volume import Array, Box, Mask, Volume
+
+LOWEST_HU, HIGHEST_HU = -1024, 3071
+COVERED = 0.4999  # a cell is in the mask from this share on; just under a half, so that ties are in
+_ROUNDING = 1e-6
+
+
+class Cube:
+    """How the cube's cells lie in one scan."""
+
+    def __init__(self, volume: Volume, settings: CubeSettings) -> None:
+        self.volume, self.settings = volume, settings
+        self.side = side = 2**settings.level
+        # Lengths are in voxels, or in mm when resampling to equal voxels.
+        if spacing := settings.spacing_mm:
+            self._edges = [volume.grid.edges(axis) for axis in range(3)]
+        else:
+            self._edges = [np.arange(length + 1.0) for length in volume.grid.shape]
+        ends = np.array([(e[s.start], e[s.stop]) for e, s in zip(self._edges, volume.mask.box, strict=True)])
+        self._middle, extent = ends.mean(axis=1), ends[:, 1] - ends[:, 0]
+        self.scale = min(1.0, float(side * (spacing or 1) / extent.max()))
+        if spacing:
+            self._step = np.full(3, spacing / self.scale)
+            sizes = [max(1, math.ceil(cells - _ROUNDING)) for cells in extent / self._step]
+        else:
+            sizes = [max(1, math.floor(length * self.scale + 0.5)) for length in extent]
+            self._step = extent / sizes
+        self._resampled = bool(spacing) or self.scale < 1
+        self.inner: Box = tuple(slice((side - size) // 2, (side - size) // 2 + size) for size in sizes)
+        self.whole: Box = (slice(0, side),) * 3
+
+    @cached_property
+    def mask(self) -> Mask:
+        """The mask, in the cube's cells."""
+        if not self._resampled:
+            return Mask(self.inner, self.volume.mask.inside)
+        box, weights = self._weights(self.inner)
+        cover = _mix(self.volume.mask[box], weights)
+        # A mask thinner than a cell keeps its best-covered cells rather than vanish.
+        return Mask(self.inner, cover >= min(COVERED, cover.max() - _ROUNDING))
+
+    def block(self) -> tuple[Array, Box]:
+        """The Hilbert volume as a (C, x, y, z) block and the cells it fills. All other cells are 0."""
+        if self.settings.context:
+            return self.unmasked(self.whole), self.whole
+        return np.where(self.mask.inside, self.values(self.inner), 0), self.inner
+
+    def unmasked(self, cells: Box) -> Array:
+        values = self.values(cells)
+        return np.concatenate([values, self.mask[cells][None]]) if self.settings.context else values
+
+    def values(self, cells: Box) -> Array:
+        """The scan at some cells: shifted uint16 for CT, else float32. Cells beyond the scan are 0."""
+        ct = self.volume.ct
+        shape = [span.stop - span.start for span in cells]
+        result = np.zeros((len(self.volume.channels), *shape), np.uint16 if ct else np.float32)
+        if self._resampled:
+            box, weights = self._weights(cells)
+            filled: Box = ()
+        else:
+            box, filled = self._copied(cells)
+        for channel, crop in zip(result, self.volume.read(box), strict=True):
+            if ct:
+                crop = np.clip(crop.astype(np.float64), LOWEST_HU, HIGHEST_HU) - LOWEST_HU
+            if self._resampled:
+                crop = _mix(crop, weights)
+            channel[filled] = crop + (0.5 + _ROUNDING) if ct else crop
+        return result
+
+    def to_scan(self, block: Array, cells: Box) -> Array:
+        """Carry values at some cells back to the scan's own voxels."""
+        box, weights = self._weights(cells)
+        back = [(w / np.maximum(w.sum(axis=0), _ROUNDING)).T for w in weights]
+        scan = np.zeros(self.volume.grid.shape, np.float32)
+        scan[box] = _mix(block, back)
+        return scan
+
+    def _copied(self, cells: Box) -> tuple[Box, Box]:
+        """Without resampling: the scan's voxels under `cells`, and where among the cells they go."""
+        box, filled = [], []
+        for axis, span in enumerate(cells):
+            first = span.start + self.volume.mask.box[axis].start - self.inner[axis].start
+            start, stop = max(first, 0), min(first + span.stop - span.start, self.volume.grid.shape[axis])
+            box.append(slice(start, stop))
+            filled.append(slice(start - first, stop - first))
+        return tuple(box), tuple(filled)
+
+    def _weights(self, cells: Box) -> tuple[Box, list[Array]]:
+        """The scan's voxels under `cells` and, per axis, the share of each in each cell.
+
+        A cell averages a window as wide as itself, or as one voxel if that is wider. The first is the
+        area-weighted mean, and the second comes to linear interpolation.
+        """
+        box, weights = [], []
+        for edges, span, inner, middle, step in zip(
+            self._edges, cells, self.inner, self._middle, self._step, strict=True
+        ):
+            centres = middle + (np.arange(span.start, span.stop) + 0.5 - (inner.start + inner.stop) / 2) * step
+            voxel = np.interp(centres, (edges[:-1] + edges[1:]) / 2, np.diff(edges))
+            reach = np.maximum(step, voxel)[:, None] / 2
+            centres = centres[:, None]
+            overlap = np.minimum(centres + reach, edges[1:]) - np.maximum(centres - reach, edges[:-1])
+            beyond = (centres < edges[0] - _ROUNDING) | (centres > edges[-1] + _ROUNDING)
+            overlap[(overlap < _ROUNDING) | beyond] = 0
+            used = np.flatnonzero(overlap.any(axis=0))
+            box.append(slice(int(used[0]), int(used[-1]) + 1))
+            weights.append(overlap[:, box[-1]] / np.maximum(overlap.sum(axis=1, keepdims=True), _ROUNDING))
+        return tuple(box), weights
+
+
+def _mix(array: Array, weights: Sequence[Array]) -> Array:
+    """Apply one (new, old) matrix of weights along each axis."""
+    x, y, z = weights
+    planes = array.T.astype(np.float64, order="C")  # files have x fastest, so this copy is the cheap one
+    planes = y @ (planes.reshape(-1, planes.shape[2]) @ x.T).reshape(*planes.shape[:2], -1)
+    return (z @ planes.reshape(len(planes), -1)).reshape(len(z), len(y), len(x)).T
