@@ -1,19 +1,21 @@
 """Files on a local disk or in any fsspec store, addressed by plain strings that workers can share."""
 
+import errno
 import hashlib
 import os
 import posixpath
 import secrets
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vox2d.errors import Damaged, Refused, require
+from vox2d.errors import Damaged, require
 
 Location = str | os.PathLike[str]
+REQUESTS_AT_ONCE = 10  # as many as botocore keeps connections for
 
 
 class File(NamedTuple):
@@ -53,67 +55,74 @@ def join(folder: str, path: str) -> str:
     return scheme + separator + posixpath.normpath(f"{rest}/{path}")
 
 
-@lru_cache(maxsize=256)
-def locate(url: str) -> tuple[Any, str]:
-    """The fsspec file system of `url`, and the path in it."""
+@contextmanager
+def remote(url: str) -> Iterator[tuple[Any, str]]:
+    """The fsspec file system of `url` and the path in it. Whatever the store raises becomes an OSError."""
     import fsspec
 
-    if is_local(url):  # url_to_fs would take a "::" in a folder's name for a chain of protocols
-        return fsspec.filesystem("file"), url
     if url.startswith("s3://"):
         require("s3fs", "s3", "S3")
     try:
-        return fsspec.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        raise Refused(f"cannot open {url}: {error}") from error
+        yield fsspec.url_to_fs(url, use_listings_cache=False)
+    except (FileNotFoundError, FileExistsError, NotADirectoryError):
+        raise
+    except Exception as error:
+        raise OSError(errno.EIO, str(error) or type(error).__name__, url) from None
 
 
-def read(url: str) -> bytes:
+def read(url: str, start: int = 0, length: int | None = None) -> bytes:
     if is_local(url):
         with open(url, "rb") as file:
-            return file.read()
-    system, path = locate(url)
-    return system.cat_file(path)
+            file.seek(start)
+            return file.read(length)
+    with remote(url) as (system, path):
+        return system.cat_file(path) if length is None else system.cat_file(path, start, start + length)
 
 
 def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
-    """The bytes at each (url, start, length). Object stores are asked for all of them at once."""
-    if not ranges:
-        return []
-    system = locate(ranges[0][0])[0]
-    paths = [url if is_local(url) else locate(url)[1] for url, _, _ in ranges]
-    starts, ends = [start for _, start, _ in ranges], [start + length for _, start, length in ranges]
-    parts = system.cat_ranges(paths, starts, ends)
-    for part in parts:
-        if isinstance(part, Exception):  # asynchronous stores return their errors
-            raise part
-    return parts
+    """The bytes at each (url, start, length). An object store is asked for several at once."""
+    if not ranges or is_local(ranges[0][0]):
+        return [read(*span) for span in ranges]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(lambda span: read(*span), ranges))
 
 
-def write(url: str, data: bytes) -> None:
-    """Write a whole file, so that a reader sees the old bytes or the new ones."""
+def write(url: str, data: bytes, only_if_new: bool = False) -> None:
+    """Write a whole file, so that a reader sees the old bytes or the new ones.
+
+    With `only_if_new`, an object store raises FileExistsError to all but one of several writers.
+    """
     if not is_local(url):
-        system, path = locate(url)
-        if not system.async_impl:  # object stores have no folders, and would make a bucket instead
-            system.makedirs(posixpath.dirname(path), exist_ok=True)
-        system.pipe_file(path, data)
+        with remote(url) as (system, path):
+            if not system.async_impl:  # object stores have no folders, and would make a bucket instead
+                system.makedirs(posixpath.dirname(path), exist_ok=True)
+            system.pipe_file(path, data, mode="create" if only_if_new else "overwrite")
         return
-    partial = Path(f"{url}.{secrets.token_hex(4)}.partial")
+    partial = f"{url}.{secrets.token_hex(4)}.partial"
     try:
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(data)
-        partial.replace(url)
+        os.makedirs(os.path.dirname(url), exist_ok=True)
+        with open(partial, "wb") as file:
+            file.write(data)
+        os.replace(partial, url)
     except OSError as error:
         with suppress(OSError):
-            partial.unlink()
+            os.remove(partial)
         raise OSError(error.errno, error.strerror, url) from None
+
+
+def remove(url: str) -> None:
+    with suppress(FileNotFoundError):
+        if is_local(url):
+            return os.remove(url)
+        with remote(url) as (system, path):
+            system.rm_file(path)
 
 
 def exists(url: str) -> bool:
     if is_local(url):
         return os.path.exists(url)
-    system, path = locate(url)
-    return system.exists(path)
+    with remote(url) as (system, path):
+        return system.exists(path)
 
 
 def list_folder(url: str) -> Listing:
@@ -127,8 +136,8 @@ def list_folder(url: str) -> Listing:
 def list_tree(url: str) -> Listing:
     """Every file below `url` and, on a disk, every folder."""
     if not is_local(url):
-        system, path = locate(url)
-        found = system.find(path, detail=True).items()
+        with remote(url) as (system, path):
+            found = system.find(path, detail=True).items()
         return [_remote_file(url + name[len(path) :], info) for name, info in found if name[-1] != "/"], []
     files, folders = list_folder(url)
     for more_files, more_folders in [list_tree(folder) for folder in folders]:
@@ -157,9 +166,10 @@ def _leads_back(link: str) -> bool:
 
 
 def _list_remote(url: str) -> Listing:
-    system, path = locate(url)
+    with remote(url) as (system, path):
+        entries = system.ls(path, detail=True)
     files, folders = [], []
-    for info in system.ls(path, detail=True):
+    for info in entries:
         if name := info["name"][len(path) :].strip("/"):
             if info["type"] == "directory":
                 folders.append(f"{url}/{name}")
@@ -217,15 +227,15 @@ class Folder:
         write(self / name, data)
 
     def remove(self, name: str) -> None:
-        system, path = locate(self / name)
-        with suppress(FileNotFoundError):
-            system.rm_file(path)
+        remove(self / name)
 
     def files(self, below: str) -> dict[str, File]:
         """The files under one subfolder, by their names in this folder."""
         return {file.url[len(self.url) + 1 :]: file for file in list_tree(self / below)[0]}
 
-    def is_empty(self) -> bool:
+    def is_empty(self, but: str) -> bool:
         files, folders = list_folder(self.url)
-        leftovers = (".DS_Store", ".partial", "/lost+found")
+        if is_local(self.url) and os.path.isfile(self.url):
+            return False
+        leftovers = (".DS_Store", ".partial", "/lost+found", f"/{but}")
         return all(url.endswith(leftovers) for url in [*folders, *(file.url for file in files)])

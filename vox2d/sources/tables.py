@@ -11,7 +11,7 @@ from itertools import islice
 
 from vox2d.errors import Refused, some
 from vox2d.sources.limits import MAX_TEXT_BYTES
-from vox2d.storage import exists, read_ranges
+from vox2d.storage import exists, read
 
 _TITLE_ROWS = 30  # how far down the header may be
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
@@ -35,7 +35,7 @@ def read_table(url: str, is_header: Callable[[list[str]], bool], expected: str) 
     """The rows below the first line that `is_header` accepts, whichever delimiter that takes."""
     if not exists(url):
         raise Refused(f"{url} does not exist")
-    [data] = read_ranges([(url, 0, MAX_TEXT_BYTES + 1)])
+    data = read(url, 0, MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise Refused(f"{url} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB for a table")
     try:

@@ -3,6 +3,9 @@
 A slice's background is one grey level, so its runs are the gaps between the voxels visited.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -11,7 +14,14 @@ from vox2d.volume import Array
 GREY_LEVELS, RUN_LEVELS = 256, 16
 
 
-@njit(cache=True, nogil=True)
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    try:
+        return njit(function, cache=True, nogil=True)
+    except RuntimeError:  # a read-only install and home: compile in each process instead
+        return njit(function, nogil=True)
+
+
+@_compiled
 def voxels_of(planes: Array) -> tuple[Array, Array, Array]:
     """The x and y of each voxel in a [z, y, x] mask, and where in that list each slice starts."""
     depth, height, width = planes.shape
@@ -27,7 +37,7 @@ def voxels_of(planes: Array) -> tuple[Array, Array, Array]:
     return xs[:count], ys[:count], starts
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def gather(crop: Array, xs: Array, ys: Array, starts: Array) -> Array:
     values = np.empty(len(xs), np.float64)
     for z in range(len(starts) - 1):
@@ -46,7 +56,7 @@ def grey_levels(values: Array) -> Array:
     return np.minimum(values, GREY_LEVELS - 1, out=values).astype(np.uint8)
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def count_slices(
     levels: Array, xs: Array, ys: Array, starts: Array, width: int, height: int, background: bool
 ) -> tuple[Array, Array, Array]:

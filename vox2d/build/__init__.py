@@ -1,0 +1,1 @@
+"""Raw files -> dataset: plan, convert and publish, on any engine."""

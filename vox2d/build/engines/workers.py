@@ -1,0 +1,28 @@
+"""How the worker processes that vox2d starts are set up, on any engine."""
+
+from collections.abc import Callable
+
+WORKER_ENVIRONMENT = {
+    # One worker per core already.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # Reuse a scan's buffers for the next one. Faulting in fresh pages takes as long as inflating.
+    "MALLOC_MMAP_THRESHOLD_": str(128 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
+
+def usable_cores() -> int:
+    from loky import cpu_count  # respects affinity and container limits
+
+    return cpu_count()
+
+
+def tasks_in_flight(workers: int | None, own: bool, cores: Callable[[], float]) -> int:
+    """Two for each worker of our own cluster. On a shared one, --workers is a cap; without it,
+    more tasks than cores wait in the queue, which is the demand that an autoscaler sees.
+    """
+    if workers:
+        return 2 * workers if own else workers
+    return 2 * int(cores()) + 32

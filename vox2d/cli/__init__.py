@@ -1,0 +1,77 @@
+"""The command line: options in, messages out."""
+
+import argparse
+import errno
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from vox2d import __version__
+from vox2d.errors import Vox2dError
+
+# name -> (what it does, an example)
+COMMANDS = {
+    "demo": ("make synthetic scans, build both datasets and train briefly", "demo vox2d-demo"),
+    "check": ("say what would be built, left out or fail, and why", "check data/LIDC-IDRI --json"),
+    "build": ("turn raw scans into a dataset", "build data/BraTS2018 datasets/brats --transform 2did"),
+    "info": ("describe a dataset", "info datasets/brats"),
+    "verify": ("check every file of a dataset", "verify datasets/brats"),
+    "report": ("write the page of a dataset or a run", "report datasets/brats --raw data/BraTS2018"),
+    "train": ("train a network and score it on held-out patients", "train datasets/brats runs/brats --cv 5"),
+    "sweep": ("train a grid of settings", "sweep datasets/brats runs/grid --grid learning_rate=1e-3,1e-4"),
+    "compare": ("test whether two runs differ", "compare runs/hilbert runs/slice"),
+    "predict": ("class probabilities for raw scans", "predict runs/brats data/new out.csv --explain maps"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = vars(_parser(arguments[0] if arguments else "").parse_args(arguments))
+    from vox2d.progress import log
+
+    signal.signal(signal.SIGTERM, _stop)
+    try:
+        return options.pop("command")(options) or 0
+    except Vox2dError as error:
+        log.error(f"vox2d: {error}")
+        return error.status
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = ". The disk is full: free some space, and the same command will go on" if full else ""
+        log.error(f"vox2d: {error.filename}: {error.strerror}{remedy}" if error.filename else f"vox2d: {error}")
+        return 2
+    except KeyboardInterrupt as stop:
+        log.error("vox2d: stopped. The same command goes on from here")
+        return 128 + int(stop.args[0] if stop.args else signal.SIGINT)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "vox2d",
+        description="Turn 3D scans into 2D images that ordinary image networks learn from.",
+        epilog="example: vox2d demo",
+    )
+    parser.add_argument("--version", action="version", version=f"vox2d {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (purpose, example) in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            epilog=f"example:\n  vox2d {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        if name == chosen:  # only now are the settings loaded, which keeps `vox2d --help` quick
+            from vox2d.cli import arguments, run
+
+            getattr(arguments, name)(command)
+            command.set_defaults(command=getattr(run, name))
+            command.usage = " ".join(["%(prog)s", *(str(a.metavar) for a in command._get_positional_actions()), "[options]"])
+    return parser

@@ -1,0 +1,90 @@
+"""The arguments of each command. They are named as in the Python functions that they go to."""
+
+from argparse import ArgumentParser
+
+from vox2d.cli.flags import add_settings
+from vox2d.settings import BuildSettings, TrainSettings
+
+_RAW = "a BraTS or LIDC-IDRI folder, or a manifest .csv; a path or a URL such as s3://"
+
+
+def demo(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", nargs="?", default="vox2d-demo", help="(default: vox2d-demo)")
+
+
+def check(parser: ArgumentParser) -> None:
+    parser.add_argument("raw", metavar="RAW", help=_RAW)
+    parser.add_argument("--json", action="store_true", help="print every case, as JSON")
+    _building(parser)
+
+
+def build(parser: ArgumentParser) -> None:
+    parser.add_argument("raw", metavar="RAW", help=_RAW)
+    parser.add_argument("out", metavar="OUT", help="a new folder, or a dataset to finish or bring up to date")
+    parser.add_argument("--overwrite", action="store_true", help="allow other settings, and dropping samples")
+    _building(parser)
+
+
+def info(parser: ArgumentParser) -> None:
+    parser.add_argument("dataset", metavar="DATASET")
+
+
+verify = info
+
+
+def report(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="DATASET|RUN")
+    parser.add_argument("--raw", help="also show these scans with their masks, in a page outside the dataset")
+    parser.add_argument("--out", metavar="FILE.html", help="where to write the page")
+    _annotations(parser)
+
+
+def train(parser: ArgumentParser) -> None:
+    _training(parser)
+    parser.add_argument("--engine", choices=["local", "ray"], help="(default: ray inside a Ray job)")
+    parser.add_argument("--workers", type=int, metavar="N", help="Ray Train workers (default: one per GPU, or 1)")
+
+
+def sweep(parser: ArgumentParser) -> None:
+    _training(parser)
+    parser.add_argument(
+        "--grid", action="append", metavar="SETTING=A,B", help="an axis to try (default: the 3t2FTS paper's grid)"
+    )
+    parser.add_argument("--trials-per-gpu", type=int, metavar="N", help="(default: 4)")
+
+
+def compare(parser: ArgumentParser) -> None:
+    parser.add_argument("first", metavar="RUN")
+    parser.add_argument("second", metavar="RUN")
+    parser.add_argument("--out", metavar="FILE.html", help="the page (default: in the first run)")
+
+
+def predict(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+    parser.add_argument("raw", metavar="RAW", help=_RAW)
+    parser.add_argument("out", metavar="OUT.csv")
+    parser.add_argument("--explain", metavar="DIR", help="write what each prediction rests on here")
+    parser.add_argument("--overwrite", action="store_true", help="replace an OUT.csv that holds something else")
+    _annotations(parser)
+    add_settings(parser, BuildSettings, only=("source", "consensus", "modality", "nonzero_mask"))
+
+
+def _annotations(parser: ArgumentParser) -> None:
+    parser.add_argument("--labels", metavar="CSV", help="BraTS: a table with id and label columns")
+    parser.add_argument("--annotations", metavar="DIR", help="LIDC: the separate XML download")
+
+
+def _building(parser: ArgumentParser) -> None:
+    _annotations(parser)
+    parser.add_argument("--engine", choices=["local", "dask", "ray"], help="(default: ray inside a Ray job)")
+    parser.add_argument("--address", help="a running Ray or Dask cluster to join")
+    parser.add_argument("--workers", type=int, metavar="N", help="(default: all usable cores)")
+    add_settings(parser, BuildSettings)
+
+
+def _training(parser: ArgumentParser) -> None:
+    parser.add_argument("dataset", metavar="DATASET")
+    parser.add_argument("run", metavar="RUN", help="a new folder, or a run to finish")
+    parser.add_argument("--weights", metavar="DIR", help="a folder with timm's model.safetensors, for no download")
+    parser.add_argument("--address", help="a running Ray cluster to join")
+    add_settings(parser, TrainSettings)

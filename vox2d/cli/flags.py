@@ -1,0 +1,53 @@
+"""Settings as command-line flags and as a YAML file."""
+
+import argparse
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from vox2d.errors import Refused
+from vox2d.settings import Settings
+from vox2d.storage import absolute, read
+
+_SPELLING = {"transforms": "transform"}
+
+
+def add_settings(parser: argparse.ArgumentParser, model: type[Settings], only: tuple[str, ...] = ()) -> None:
+    group = parser.add_argument_group("settings")
+    if not only:
+        group.add_argument("--config", metavar="FILE.yaml", help="settings by their Python names; flags win")
+    for name, field in model.model_fields.items():
+        if only and name not in only:
+            continue
+        kind = field.annotation
+        if get_origin(kind) in (Union, UnionType):
+            [kind] = [option for option in get_args(kind) if option is not NoneType]
+        extra: dict[str, Any] = {"metavar": {int: "N", float: "X"}.get(kind, "NAME")}  # type: ignore[arg-type]
+        if kind is bool:
+            extra = {"action": argparse.BooleanOptionalAction if field.default else "store_true"}
+        elif get_origin(kind) is Literal:
+            extra = {"choices": get_args(kind), "type": type(get_args(kind)[0])}
+        elif get_origin(kind) is tuple:
+            extra = {"action": "extend", "type": _split, "metavar": "A,B"}
+        shown = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+        default = "" if shown in (None, "") or shown is False or only else f" (default: {shown})"
+        flag = "--" + _SPELLING.get(name, name).replace("_", "-")
+        group.add_argument(flag, dest=name, help=f"{field.description}{default}", **extra)
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def with_config(options: dict[str, Any], model: type[Settings]) -> dict[str, Any]:
+    """The options with the file that --config names turned into their `settings`."""
+    if not (path := options.pop("config", None)):
+        return options
+    import yaml
+
+    try:
+        fields = yaml.safe_load(read(absolute(path))) or {}
+    except yaml.YAMLError as error:
+        raise Refused(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(fields, dict):
+        raise Refused(f"{path} must hold lines such as `seed: 1`")
+    return options | {"settings": model.of(**{str(name).replace("-", "_"): v for name, v in fields.items()})}

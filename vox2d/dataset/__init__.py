@@ -1,0 +1,1 @@
+"""The stored format: write, open, verify, folds, card."""

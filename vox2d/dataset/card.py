@@ -1,0 +1,105 @@
+"""README.md: a dataset card that people read and Hugging Face `datasets` loads."""
+
+import re
+from collections.abc import Iterable
+
+import yaml
+
+from vox2d.dataset.credits import METHODS, credit_for
+from vox2d.dataset.record import Record
+
+
+def card(record: Record) -> bytes:
+    credit, counts, first = credit_for(record.settings.source), record.counts, next(iter(record.images))
+    files = [
+        {"split": "validation" if split == "val" else split, "path": f"shards/{split}-*.tar"}
+        for split in counts.by_split
+    ]
+    front = {
+        "pretty_name": f"{credit.title} as 2D images",
+        "license": credit.licence,
+        "task_categories": ["image-classification"],
+        "tags": ["medical", "vox2d", "webdataset"],
+        "configs": [{"config_name": "default", "data_files": files}],
+    }
+    classes = list(dict.fromkeys(name for split in counts.by_split.values() for name in split))
+    by_split = [[split, *(own.get(name, 0) for name in classes)] for split, own in counts.by_split.items()]
+    images = [[name, kind, METHODS.get(name, "The builder's own.")] for name, kind in record.images.items()]
+    left_out = [["excluded", *item] for item in counts.excluded.items()]
+    left_out += [["failed", *item] for item in counts.failed.items()]
+    settings = [[name, value] for name, value in record.settings.model_dump(mode="json").items()]
+    split = files[0]["path"].removesuffix("-*.tar")
+    citations = "".join(f"\n- {citation}" for citation in credit.citations)
+    return f"""---
+{yaml.safe_dump(front, sort_keys=False)}---
+
+# {front["pretty_name"]}
+
+{counts.samples:,} samples of {counts.patients:,} patients. Each sample is a 3D region turned into a 2D image
+that an ordinary image network can learn from. For research only. `report.html` shows the images.
+
+{_table(["Image", "Channels x rows x columns", "What it is"], images)}
+
+## Counts
+
+No patient is in two of the ten folds. Folds 0 to 7 are `train`, 8 is `val` and 9 is `test`.
+
+{_table(["Split", *classes], by_split)}
+
+{_table(["Number in KEY.cls", "Class"], [*enumerate(record.classes), (-1, "no label")])}
+
+## Left out
+
+{_table(["Status", "Reason", "Count"], left_out) if left_out else "Nothing."}
+
+`skipped.parquet` names each one.
+
+## Load it
+
+Run these in this folder. Row i of each array is row i of the table.
+
+```python
+import pyarrow.parquet, zarr
+
+table = pyarrow.parquet.read_table("samples.parquet")
+images = zarr.open_group("images.zarr", mode="r")["{first}"]
+print(table["label"][0], images[0].shape)
+```
+
+```python
+import glob, webdataset
+
+for sample in webdataset.WebDataset(sorted(glob.glob("{split}-*.tar")), shardshuffle=False).decode():
+    image, number = sample["{first}.npy.gz"], sample["cls"]
+```
+
+```python
+import datasets
+
+print(datasets.load_dataset("./"))
+```
+
+`dataset.json` holds the SHA-256 of every file. Stock Zarr reads a missing file as zeros, so check them
+after copying.
+
+## Terms and citations
+
+{credit.terms}
+{citations}
+
+## How it was built
+
+With vox2d {record.vox2d_version} and these settings.
+
+{_table(["Setting", "Value"], settings)}
+""".encode()
+
+
+def _table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
+    head, *lines = ["| " + " | ".join(map(_text, row)) + " |" for row in [header, *rows]]
+    return "\n".join([head, "| --- " * (head.count(" | ") + 1) + "|", *lines])
+
+
+def _text(value: object) -> str:
+    """Users' text stays text: whatever Markdown or HTML would act on becomes an entity."""
+    return re.sub(r"[\\`*\[\]<>&|~$\r\n]|(?<![^\W_])_|(?<=\w):(?=//)", lambda char: f"&#{ord(char[0])};", str(value))
