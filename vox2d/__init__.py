@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from vox2d.errors import require
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from vox2d.errors import CasesFailed as CasesFailed
     from vox2d.errors import Damaged as Damaged
     from vox2d.errors import Refused as Refused
+    from vox2d.pages import write_report as write_report
     from vox2d.settings import BuildSettings as BuildSettings
     from vox2d.settings import TrainSettings as TrainSettings
     from vox2d.sources.case import Case as Case
@@ -35,6 +38,7 @@ _EXPORTS = {
     "dataset.reader": ["Dataset", "open_dataset"],
     "dataset.verify": ["verify_dataset"],
     "errors": ["CaseError", "CasesFailed", "Damaged", "Refused"],
+    "pages": ["write_report"],
     "settings": ["BuildSettings", "TrainSettings"],
     "sources.case": ["Case", "Sample"],
     "train.compare": ["compare_runs"],
@@ -50,6 +54,8 @@ _EXPORTS = {
 def __getattr__(name: str) -> Any:
     for module, names in _EXPORTS.items():
         if name in names:
+            if module.startswith("train."):
+                require("timm", "train", name)
             return getattr(import_module(f"vox2d.{module}"), name)
     raise AttributeError(f"module 'vox2d' has no attribute {name!r}")
 

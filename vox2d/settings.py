@@ -50,7 +50,9 @@ class LidcSettings(Settings):
     consensus: Literal["intersection", "majority", "union", "first"] = Field(
         "intersection", description="LIDC: how the readers' masks become one"
     )
-    min_diameter_mm: float = Field(5, ge=0, description="LIDC: leave out nodules with a smaller mean diameter")
+    min_diameter_mm: float = Field(
+        5, ge=0, description="LIDC: leave out nodules with a smaller mean diameter"
+    )
     min_readers: int = Field(1, ge=1, description="LIDC: leave out nodules that fewer readers drew")
     uncertain: Literal["exclude", "unlabelled"] = Field(
         "exclude", description="LIDC: what becomes of nodules rated exactly 3, or not at all"
@@ -95,7 +97,9 @@ class TrainSettings(Settings):
     normalize: Normalize = Field("none", description="scale the rows of 2D-ID images stored unscaled")
     cv: Literal[2, 5, 10] | None = Field(None, description="cross-validate by patient in this many rounds")
     test_folds: tuple[Fold, ...] = Field((TEST_FOLD,), description="without --cv: the folds to score")
-    val_folds: tuple[Fold, ...] = Field((VAL_FOLD,), description="without --cv: the folds that pick the epoch")
+    val_folds: tuple[Fold, ...] = Field(
+        (VAL_FOLD,), description="without --cv: the folds that pick the epoch"
+    )
     locked_folds: tuple[Fold, ...] = Field((), description="folds to leave out altogether")
     positive: str | None = Field(None, description="the class that sensitivity is about, of two")
     mixed_precision: bool = Field(True, description="train in 16 bits where the hardware has them")

@@ -148,7 +148,9 @@ class Volume:
     ct: bool = False
 
     @classmethod
-    def from_arrays(cls, channels: Array, mask: Array, affine: Array | None = None, ct: bool = False) -> "Volume":
+    def from_arrays(
+        cls, channels: Array, mask: Array, affine: Array | None = None, ct: bool = False
+    ) -> "Volume":
         """From (C, X, Y, Z) values and an (X, Y, Z) mask, on a NIfTI-style affine (default: 1 mm RAS+)."""
         if mask.ndim != 3 or len(channels) == 0 or any(channel.shape != mask.shape for channel in channels):
             raise CaseError(f"expected (C, X, Y, Z) and (X, Y, Z): got {np.shape(channels)}, {mask.shape}")

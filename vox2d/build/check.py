@@ -36,7 +36,9 @@ def check_raw(
         files = open_raw(raw, pool, labels, annotations)
         plan = Plan.of(recipe := Recipe.of(files, settings, source, transforms), files)
         results = pool.map(partial(_try, recipe), plan.cases, "Checking", if_fatal=fatal)
-    cohort = assemble(zip(plan.cases, plan.stamps, results, strict=True), plan.skipped, Previous(), settings.seed)
+    cohort = assemble(
+        zip(plan.cases, plan.stamps, results, strict=True), plan.skipped, Previous(), settings.seed
+    )
     return Outcome(recipe.source.name, len(plan.cases), len(plan.cases), cohort.counts(), cohort.skipped)
 
 

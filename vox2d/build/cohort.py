@@ -87,7 +87,9 @@ def _patients(members: Sequence[Member]) -> dict[str, str]:
     for member in members:
         scan = member.sample.row.get("scan_id")
         for alias in [*member.case.aliases, *([scan] if scan else [])]:
-            first, second = sorted([root(holder.setdefault(alias, member.case.patient)), root(member.case.patient)])
+            first, second = sorted(
+                [root(holder.setdefault(alias, member.case.patient)), root(member.case.patient)]
+            )
             parent[second] = first
     return {member.case.patient: root(member.case.patient) for member in members}
 
@@ -96,7 +98,11 @@ def _of_one_form(members: list[Member], skipped: list[Skipped]) -> list[Member]:
     forms = [_describe(member.sample.form) for member in members]
     usual = max(counts := Counter(forms), key=counts.__getitem__, default="")
     reason = "its images differ in kind from the other cases'; build it apart"
-    skipped += {m.left_out("failed", f"{reason}: {f}, not {usual}") for m, f in zip(members, forms, strict=True) if f != usual}
+    skipped += {
+        m.left_out("failed", f"{reason}: {f}, not {usual}")
+        for m, f in zip(members, forms, strict=True)
+        if f != usual
+    }
     return [member for member, form in zip(members, forms, strict=True) if form == usual]
 
 
@@ -117,7 +123,9 @@ def _without_duplicates(members: list[Member], skipped: list[Skipped], known: se
             reason = f"identical scans have different labels; correct one: {some(labels)}"
             skipped += [member.left_out("failed", reason) for member in same]
             continue
-        first, *rest = sorted(same, key=lambda m: (m.sample.row["key"] not in known, m.sample.row["label"] is None))
+        first, *rest = sorted(
+            same, key=lambda m: (m.sample.row["key"] not in known, m.sample.row["label"] is None)
+        )
         first.sample.row["label"] = next(iter(labels), None)
         skipped += [m.left_out("excluded", f"identical to another case: {first.case.name}") for m in rest]
         by_key[first.sample.row["key"]].append(first)

@@ -63,7 +63,9 @@ def failure(case: Case, error: Exception) -> Skipped:
     if isinstance(error, CaseError):
         return Skipped(case.name, "failed", error.reason, error.file or folder)
     if isinstance(error, MemoryError):
-        return Skipped(case.name, "failed", "it does not fit in memory; use fewer workers or a larger machine", folder)
+        return Skipped(
+            case.name, "failed", "it does not fit in memory; use fewer workers or a larger machine", folder
+        )
     # The message may hold a path, so it goes to the log only.
     reason = f"an unexpected {type(error).__name__}; see the log"
     return Skipped(case.name, "failed", reason, f"{folder}: {error}")
@@ -94,7 +96,9 @@ def _row(recipe: Recipe, case: Case, sample: Sample) -> dict[str, Any]:
     }
     if settings.transforms != ("2did",) or settings.identity_of == "cube":
         row["scale"] = Cube(volume, settings).scale
-    own = {name: value for name, value in sample.columns.items() if name != "diameter_mm"} | dict(case.columns)
+    own = {name: value for name, value in sample.columns.items() if name != "diameter_mm"} | dict(
+        case.columns
+    )
     if taken := own.keys() & {*row, *FIRST_COLUMNS}:
         raise Refused(f"vox2d has its own column named {some(sorted(taken))}. Rename yours")
     return row | own

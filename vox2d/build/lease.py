@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
+from vox2d.build.engines import Engine
 from vox2d.errors import Refused
 from vox2d.progress import log
 from vox2d.storage import Folder, is_local, list_folder, write
@@ -36,10 +37,18 @@ class Lease:
                 "It must be storage that all nodes share"
             )
 
+    def check_shared(self, engine: Engine) -> None:
+        if not all(engine.on_every_node(self.is_held)):
+            raise Refused(
+                f"some nodes cannot see {self.folder.url}. Use storage that all nodes share, such as S3"
+            )
+
 
 @contextmanager
 def lease(folder: Folder) -> Iterator[Lease]:
-    busy = Refused(f"another vox2d job is writing to {folder.url}. Wait for it to end, or choose another folder")
+    busy = Refused(
+        f"another vox2d job is writing to {folder.url}. Wait for it to end, or choose another folder"
+    )
     with ExitStack() as stack:
         earlier = _numbers(folder)
         if is_local(folder.url):

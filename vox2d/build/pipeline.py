@@ -55,8 +55,7 @@ def build_dataset(
         files.remembered = Staging(folder).load("headers") or {}
         plan = Plan.of(Recipe.of(files, settings, source, transforms), files)
         with lease(folder) as held:
-            if not all(pool.on_every_node(held.is_held)):
-                raise Refused(f"some nodes cannot see {folder.url}. Use storage that all nodes share, such as S3")
+            held.check_shared(pool)
             if files.headers_read != files.remembered:
                 Staging(folder).save("headers", files.headers_read)
             outcome = _up_to_date(pool, held, plan) or _build(pool, held, plan, overwrite)
@@ -67,7 +66,11 @@ def build_dataset(
         took = time.monotonic() - started
         log.info(f"Converted {outcome.converted:,} of {outcome.cases:,} cases in {took:.1f} s: {folder.url}")
     if outcome.failed:
-        rest = "skipped.parquet lists them, and a rerun retries them" if outcome.counts.samples else "nothing was built"
+        rest = (
+            "skipped.parquet lists them, and a rerun retries them"
+            if outcome.counts.samples
+            else "nothing was built"
+        )
         raise CasesFailed(f"{len(outcome.failed):,} of the cases failed; {rest}", outcome)
     return outcome
 
@@ -78,7 +81,9 @@ def _up_to_date(engine: Engine, held: Lease, plan: Plan) -> Outcome | None:
     with suppress(Damaged, Refused):
         dataset = Dataset(held.folder, Record.read(held.folder))
         if last and (last["plan"], last["dataset"]) == (plan.digest, dataset.record.checksum):
-            damaged = engine.map(partial(damage, dataset), list(dataset.record.files), "Checksums", light=True)
+            damaged = engine.map(
+                partial(damage, dataset), list(dataset.record.files), "Checksums", light=True
+            )
             if not any(damaged) and not strays(dataset):
                 skipped = [Skipped(*skip) for skip in last["skipped"]]
                 return Outcome(plan.recipe.source.name, len(plan.cases), 0, dataset.record.counts, skipped)
@@ -91,7 +96,9 @@ def _build(engine: Engine, held: Lease, plan: Plan, overwrite: bool) -> Outcome:
         previous.refuse_other(recipe.settings)
     log.info(f"{len(plan.cases):,} {recipe.source.name} cases -> {', '.join(recipe.settings.transforms)}")
     tasks = list(zip(plan.cases, plan.stamps, strict=True))
-    results = engine.map(partial(_stage, recipe, held), tasks, "Converting", if_fatal=lambda t: (fatal(t[0]), True))
+    results = engine.map(
+        partial(_stage, recipe, held), tasks, "Converting", if_fatal=lambda t: (fatal(t[0]), True)
+    )
     converted = [(*task, result) for task, (result, _) in zip(tasks, results, strict=True)]
     cohort = assemble(converted, plan.skipped, previous, recipe.settings.seed)
     if not overwrite:

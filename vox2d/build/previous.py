@@ -23,7 +23,9 @@ def check_target(raw: str, out: Folder) -> None:
     """OUT must be new, empty or ours, and apart from RAW."""
     raw, url = (os.path.realpath(path) if is_local(path) else path for path in (raw, out.url))
     if f"{url}/".startswith(f"{raw}/") or raw.startswith(f"{url}/"):
-        raise Refused(f"RAW ({raw}) and OUT ({url}) lie one in the other. RAW is never written: choose another OUT")
+        raise Refused(
+            f"RAW ({raw}) and OUT ({url}) lie one in the other. RAW is never written: choose another OUT"
+        )
     if out.has(Record.FILE):
         with suppress(Damaged):
             Record.read(out)  # refuses a newer format
@@ -61,7 +63,9 @@ class Previous:
 
     def refuse_other(self, settings: BuildSettings) -> None:
         if self.settings and (changes := settings.changes_from(self.settings)):
-            raise Refused(f"OUT was built with other settings ({'; '.join(changes)}). Add --overwrite to replace it")
+            raise Refused(
+                f"OUT was built with other settings ({'; '.join(changes)}). Add --overwrite to replace it"
+            )
 
     def refuse_loss(self, rows: Sequence[Row], skipped: Sequence[Skipped]) -> None:
         labels: Mapping[str, Any] = {row["key"]: row["label"] for row in rows}

@@ -37,7 +37,9 @@ def publish(engine: Engine, lease: Lease, cohort: Cohort, settings: BuildSetting
 
     files = {}
     shard_tasks = [(name, [rows[i] for i in own], [staged[i] for i in own]) for name, own in shards.items()]
-    for name, (files[name], places) in zip(shards, engine.map(packer.shard, shard_tasks, "Shards"), strict=True):
+    for name, (files[name], places) in zip(
+        shards, engine.map(packer.shard, shard_tasks, "Shards"), strict=True
+    ):
         for index, place in zip(shards[name], places, strict=True):
             rows[index] |= {"shard": name, **place}
     array_tasks = [(name, t, per_file[t], [staged[i] for i in own]) for name, (t, own) in array_files.items()]
@@ -95,7 +97,9 @@ class Packer:
 
     def array(self, task: tuple[str, str, int, list[Staged]]) -> Stored:
         name, transform, rows, staged = task
-        return self.write(name, arrays.pack_chunks([chunks[transform] for chunks in self._chunks(staged)], rows))
+        return self.write(
+            name, arrays.pack_chunks([chunks[transform] for chunks in self._chunks(staged)], rows)
+        )
 
     def report(self, record: Record) -> Stored:
         from vox2d.report.dataset import dataset_page

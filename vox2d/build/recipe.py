@@ -41,7 +41,10 @@ class Recipe:
         source = source or settings.source or recognise(raw)
         name = _name(source, SOURCES, "source")
         transforms = [transforms] if isinstance(transforms, str) else transforms or settings.transforms
-        chosen = {_name(t, TRANSFORMS, "transform"): t for t in transforms or ["2did" if name == "brats" else "hilbert"]}
+        chosen = {
+            _name(t, TRANSFORMS, "transform"): t
+            for t in transforms or ["2did" if name == "brats" else "hilbert"]
+        }
         identity_of = settings.identity_of or ("cube" if name == "lidc" else "scan")
         settings = BuildSettings.of(settings, source=name, transforms=tuple(chosen), identity_of=identity_of)
         _refuse_unused(settings, raw)
@@ -76,10 +79,14 @@ def _refuse_unused(settings: BuildSettings, raw: Raw) -> None:
     """An option that would do nothing is a misunderstanding, so it is not passed over."""
     given = [("labels", "brats")] * bool(raw.labels) + [("annotations", "lidc")] * bool(raw.annotations)
     for source, group in _SETTINGS_OF.items():
-        given += [(n, source) for n, field in group.model_fields.items() if getattr(settings, n) != field.default]
+        given += [
+            (n, source) for n, field in group.model_fields.items() if getattr(settings, n) != field.default
+        ]
     for name, source in given:
         if settings.source != source and settings.source in SOURCES:
-            raise Refused(f"--{name.replace('_', '-')} is for the {source} source, but this is {settings.source}")
+            raise Refused(
+                f"--{name.replace('_', '-')} is for the {source} source, but this is {settings.source}"
+            )
 
 
 def _is_ours(part: object) -> bool:

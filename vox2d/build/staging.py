@@ -37,13 +37,17 @@ class Staging:
         if (fields := self.load(f"cases/{stamp}")) is None:
             return None
         samples, skipped, chunks = fields
-        return Converted([Summary(*sample) for sample in samples], [Skipped(*skip) for skip in skipped], chunks)
+        return Converted(
+            [Summary(*sample) for sample in samples], [Skipped(*skip) for skip in skipped], chunks
+        )
 
     def save_case(self, stamp: str, converted: Converted) -> None:
         self.save(f"cases/{stamp}", converted._replace(skipped=[skip[:3] for skip in converted.skipped]))
 
     def cases_other_than(self, stamps: Iterable[str]) -> list[str]:
-        return sorted(self.out.files(f"{BUILD}/cases").keys() - {f"{BUILD}/cases/{stamp}" for stamp in stamps})
+        return sorted(
+            self.out.files(f"{BUILD}/cases").keys() - {f"{BUILD}/cases/{stamp}" for stamp in stamps}
+        )
 
 
 def _checksum(data: Any) -> bytes:

@@ -39,7 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = ". The disk is full: free some space, and the same command will go on" if full else ""
-        log.error(f"vox2d: {error.filename}: {error.strerror}{remedy}" if error.filename else f"vox2d: {error}")
+        log.error(
+            f"vox2d: {error.filename}: {error.strerror}{remedy}" if error.filename else f"vox2d: {error}"
+        )
         return 2
     except KeyboardInterrupt as stop:
         log.error("vox2d: stopped. The same command goes on from here")
@@ -73,5 +75,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
 
             getattr(arguments, name)(command)
             command.set_defaults(command=getattr(run, name))
-            command.usage = " ".join(["%(prog)s", *(str(a.metavar) for a in command._get_positional_actions()), "[options]"])
+            command.usage = " ".join(
+                ["%(prog)s", *(str(a.metavar) for a in command._get_positional_actions()), "[options]"]
+            )
     return parser

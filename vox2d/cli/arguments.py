@@ -1,6 +1,6 @@
 """The arguments of each command. They are named as in the Python functions that they go to."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 
 from vox2d.cli.flags import add_settings
 from vox2d.settings import BuildSettings, TrainSettings
@@ -9,7 +9,9 @@ _RAW = "a BraTS or LIDC-IDRI folder, or a manifest .csv; a path or a URL such as
 
 
 def demo(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", nargs="?", default="vox2d-demo", help="(default: vox2d-demo)")
+    parser.add_argument(
+        "folder", metavar="DIR", nargs="?", default="vox2d-demo", help="(default: vox2d-demo)"
+    )
 
 
 def check(parser: ArgumentParser) -> None:
@@ -42,13 +44,18 @@ def report(parser: ArgumentParser) -> None:
 def train(parser: ArgumentParser) -> None:
     _training(parser)
     parser.add_argument("--engine", choices=["local", "ray"], help="(default: ray inside a Ray job)")
-    parser.add_argument("--workers", type=int, metavar="N", help="Ray Train workers (default: one per GPU, or 1)")
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="Ray Train workers (default: one per GPU, or 1)"
+    )
 
 
 def sweep(parser: ArgumentParser) -> None:
     _training(parser)
     parser.add_argument(
-        "--grid", action="append", metavar="SETTING=A,B", help="an axis to try (default: the 3t2FTS paper's grid)"
+        "--grid",
+        action="append",
+        metavar="SETTING=A,B",
+        help="an axis to try (default: the 3t2FTS paper's grid)",
     )
     parser.add_argument("--trials-per-gpu", type=int, metavar="N", help="(default: 4)")
 
@@ -64,18 +71,21 @@ def predict(parser: ArgumentParser) -> None:
     parser.add_argument("raw", metavar="RAW", help=_RAW)
     parser.add_argument("out", metavar="OUT.csv")
     parser.add_argument("--explain", metavar="DIR", help="write what each prediction rests on here")
-    parser.add_argument("--overwrite", action="store_true", help="replace an OUT.csv that holds something else")
-    _annotations(parser)
+    _tables(parser)
     add_settings(parser, BuildSettings, only=("source", "consensus", "modality", "nonzero_mask"))
 
 
-def _annotations(parser: ArgumentParser) -> None:
+def _tables(parser: ArgumentParser) -> None:
     parser.add_argument("--labels", metavar="CSV", help="BraTS: a table with id and label columns")
+    _annotations(parser)
+
+
+def _annotations(parser: ArgumentParser) -> None:
     parser.add_argument("--annotations", metavar="DIR", help="LIDC: the separate XML download")
 
 
 def _building(parser: ArgumentParser) -> None:
-    _annotations(parser)
+    _tables(parser)
     parser.add_argument("--engine", choices=["local", "dask", "ray"], help="(default: ray inside a Ray job)")
     parser.add_argument("--address", help="a running Ray or Dask cluster to join")
     parser.add_argument("--workers", type=int, metavar="N", help="(default: all usable cores)")
@@ -85,6 +95,9 @@ def _building(parser: ArgumentParser) -> None:
 def _training(parser: ArgumentParser) -> None:
     parser.add_argument("dataset", metavar="DATASET")
     parser.add_argument("run", metavar="RUN", help="a new folder, or a run to finish")
-    parser.add_argument("--weights", metavar="DIR", help="a folder with timm's model.safetensors, for no download")
+    parser.add_argument(
+        "--weights", metavar="DIR", help="a folder with timm's model.safetensors, for no download"
+    )
     parser.add_argument("--address", help="a running Ray cluster to join")
+    parser.add_argument("--gpu", action=BooleanOptionalAction, help="(default: if there is one now)")
     add_settings(parser, TrainSettings)

@@ -20,7 +20,9 @@ def demo(options: Options) -> None:
     require("timm", "train", "The demo")
     from vox2d.demo import run_demo
 
-    _show("Done. All of this data is synthetic, so the scores mean nothing. The reports:", *run_demo(**options))
+    _show(
+        "Done. All of this data is synthetic, so the scores mean nothing. The reports:", *run_demo(**options)
+    )
 
 
 def check(options: Options) -> int:
@@ -54,9 +56,13 @@ def info(options: Options) -> None:
 
 def verify(options: Options) -> int:
     if problems := vox2d.verify_dataset(options["dataset"]):
-        _show(*problems, "The dataset is damaged. Copy it again, or run the command that built it to repair it.")
+        _show(
+            *problems, "The dataset is damaged. Copy it again, or run the command that built it to repair it."
+        )
     else:
-        _show("The dataset is whole: checksums match, table, arrays and shards agree, no patient is in two folds.")
+        _show(
+            "The dataset is whole: checksums match, table, arrays and shards agree, no patient is in two folds."
+        )
     return bool(problems)
 
 

@@ -102,4 +102,6 @@ def _table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
 
 def _text(value: object) -> str:
     """Users' text stays text: whatever Markdown or HTML would act on becomes an entity."""
-    return re.sub(r"[\\`*\[\]<>&|~$\r\n]|(?<![^\W_])_|(?<=\w):(?=//)", lambda char: f"&#{ord(char[0])};", str(value))
+    return re.sub(
+        r"[\\`*\[\]<>&|~$\r\n]|(?<![^\W_])_|(?<=\w):(?=//)", lambda char: f"&#{ord(char[0])};", str(value)
+    )

@@ -39,12 +39,19 @@ def deal_folds(
         return range(FOLDS)
 
     def turn(patient: str) -> tuple[bool, int, str]:  # rare classes first, while there is room to spread them
-        return patient not in kept, min(map(totals.__getitem__, counts[patient])), sha256(f"{seed} {patient}".encode())
+        return (
+            patient not in kept,
+            min(map(totals.__getitem__, counts[patient])),
+            sha256(f"{seed} {patient}".encode()),
+        )
 
     for patient in sorted(labels, key=turn):
         own = counts[patient]
         crowding = {
-            fold: (sum(held[label][fold] * n / totals[label] for label, n in sorted(own.items(), key=str)), sizes[fold])
+            fold: (
+                sum(held[label][fold] * n / totals[label] for label, n in sorted(own.items(), key=str)),
+                sizes[fold],
+            )
             for fold in candidates(patient)
         }
         folds[patient] = fold = min(crowding, key=crowding.__getitem__)

@@ -60,7 +60,9 @@ class Sealed(Model):
             return cls(**fields, checksum=checksum)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise Damaged(f"{cls.FILE} in {folder.url} is invalid: {problem['loc']} {problem['msg']}") from None
+            raise Damaged(
+                f"{cls.FILE} in {folder.url} is invalid: {problem['loc']} {problem['msg']}"
+            ) from None
 
 
 def _checksum(fields: dict[str, Any]) -> str:

@@ -39,7 +39,9 @@ def label_members(row: Row, classes: Sequence[str]) -> dict[str, bytes]:
 
 
 def pack_shard(
-    samples: Iterable[tuple[Row, Mapping[str, bytes]]], images: Mapping[str, ImageKind], classes: Sequence[str]
+    samples: Iterable[tuple[Row, Mapping[str, bytes]]],
+    images: Mapping[str, ImageKind],
+    classes: Sequence[str],
 ) -> tuple[bytes, list[Row]]:
     """The tar of some (row, chunks) and, for each row, the columns that locate its chunks in it."""
     buffer, places = io.BytesIO(), []

@@ -37,12 +37,17 @@ def verify_dataset(path: Location) -> list[Problem]:
         causes = threads.map(lambda name: damage(dataset, name), dataset.record.files)
         found = zip(dataset.record.files, track(causes, len(dataset.record.files), "Checksums"), strict=True)
         damaged = {name: cause for name, cause in found if cause}
-    problems = [Problem(name, "it is no part of the dataset, but a pattern would read it", []) for name in strays(dataset)]
+    problems = [
+        Problem(name, "it is no part of the dataset, but a pattern would read it", [])
+        for name in strays(dataset)
+    ]
     if SAMPLES in damaged:
         return problems + [Problem(name, cause, []) for name, cause in damaged.items()]
 
     rows = dataset.table.to_pylist()
-    per_file, array_files = arrays.layout_of({name: dataset.column(f"{name}_bytes") for name in dataset.record.images})
+    per_file, array_files = arrays.layout_of(
+        {name: dataset.column(f"{name}_bytes") for name in dataset.record.images}
+    )
     members = defaultdict(list)
     for row in rows:
         members[row["shard"]].append(row)
@@ -84,7 +89,9 @@ def _table_problems(dataset: Dataset, rows: list[Row]) -> Iterator[Problem]:
     for patient, own in by_patient.items():
         if len({row["fold"] for row in own}) > 1:
             yield Problem(SAMPLES, f"the patient {patient} is in more than one fold", _keys(own))
-    if wrong := [r for r in rows if r["split"] != ("unlabelled" if r["label"] is None else split_of(r["fold"]))]:
+    if wrong := [
+        r for r in rows if r["split"] != ("unlabelled" if r["label"] is None else split_of(r["fold"]))
+    ]:
         yield Problem(SAMPLES, "the split does not follow from the fold", _keys(wrong))
 
 
@@ -100,12 +107,16 @@ def _disagreements(
 
     def compare(name: str, data: bytes, indices: list[int] | range) -> Iterator[Problem]:
         if name not in record.files or sha256(data) != record.files[name].sha256:
-            yield Problem(name, "the table, the shards and the arrays disagree", _keys([rows[i] for i in indices]))
+            yield Problem(
+                name, "the table, the shards and the arrays disagree", _keys([rows[i] for i in indices])
+            )
 
     for name, data in arrays.metadata(record.images, len(rows), per_file).items():
         yield from compare(name, data, [])
     for name, (transform, span) in track(array_files.items(), len(array_files), "Arrays"):
-        yield from compare(name, arrays.pack_chunks(images[transform].chunks(span), per_file[transform]), span)
+        yield from compare(
+            name, arrays.pack_chunks(images[transform].chunks(span), per_file[transform]), span
+        )
     for name, indices in track(shards.items(), len(shards), "Shards"):
         chunks = {transform: stored.chunks(indices) for transform, stored in images.items()}
         try:

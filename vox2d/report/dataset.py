@@ -35,7 +35,10 @@ def dataset_page(dataset: Dataset, scans: Mapping[int, Picture] | None = None) -
     counts = {name: [in_fold[name, fold] for fold in range(FOLDS)] for name in sorted(classes)}
     volumes, diameters = dataset.column("volume_mm3"), dataset.column("diameter_mm")
     sizes = {name: np.sort(np.log10(volumes[names == name] + 1e-3)) for name in sorted(classes[:6])}
-    shares = {name: (np.repeat(own, 2), (np.arange(2 * len(own)) + 1) // 2 / len(own)) for name, own in sizes.items()}
+    shares = {
+        name: (np.repeat(own, 2), (np.arange(2 * len(own)) + 1) // 2 / len(own))
+        for name, own in sizes.items()
+    }
     images = [dataset.images(name) for name in record.images]
     gallery = [
         (
@@ -53,11 +56,21 @@ def dataset_page(dataset: Dataset, scans: Mapping[int, Picture] | None = None) -
         warnings=list(warnings(dataset)),
         counts=[[name, *folds, sum(folds)] for name, folds in counts.items()],
         sizes=[
-            [name, *(float(q) for v in (volumes, diameters) for q in np.percentile(v[names == name], [0, 50, 100]))]
+            [
+                name,
+                *(
+                    float(q)
+                    for v in (volumes, diameters)
+                    for q in np.percentile(v[names == name], [0, 50, 100])
+                ),
+            ]
             for name in counts
         ],
         size_chart=chart("Mask volume", "mm³", "share of samples up to this size", shares, log_x=True),
-        skipped=[list(row.values()) for row in dataset.skipped.sort_by([("status", "descending")])[:MOST_SKIPPED].to_pylist()],
+        skipped=[
+            list(row.values())
+            for row in dataset.skipped.sort_by([("status", "descending")])[:MOST_SKIPPED].to_pylist()
+        ],
         outliers=[[keys[row], names[row], reason] for row, reason in outliers(dataset)],
         gallery=gallery,
     )

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from vox2d.dataset.record import Record
+from vox2d.dataset.record import ImageKind, Record
 from vox2d.report.pictures import data_url, diverging, grey, three_planes, upright
+from vox2d.settings import IdentitySettings
 from vox2d.transforms.hilbert import hilbert_volume
 from vox2d.transforms.identity import feature_names, normalize_rows
 from vox2d.volume import Array
@@ -20,17 +21,20 @@ class Picture:
     rows: list[str] = field(default_factory=list)  # labels, for a 2D-ID image
 
 
-def row_names(record: Record) -> list[str]:
-    features = feature_names(record.settings)
-    count = record.images["2did"].shape[1] // len(features)
-    channels = record.channels or [f"channel {n + 1}" for n in range(count)]
-    return [f"{channel} {feature}" for channel in channels for feature in features]
+def row_names(settings: IdentitySettings, channels: list[str], image: ImageKind) -> list[tuple[str, str]]:
+    """The sequence and the feature of each row of a 2D-ID image."""
+    features = feature_names(settings)
+    channels = channels or [f"channel {n + 1}" for n in range(image.shape[1] // len(features))]
+    return [(channel, feature) for channel in channels for feature in features]
 
 
 def pictures_of(record: Record, transform: str, image: Array) -> list[Picture]:
     if transform == "2did":
         colours = diverging(normalize_rows(image[0], "zscore"), 3)
-        return [Picture("2D-ID, inferior to superior; each row's z-scores", data_url(colours), row_names(record))]
+        rows = [
+            " ".join(names) for names in row_names(record.settings, record.channels, record.images["2did"])
+        ]
+        return [Picture("2D-ID, inferior to superior; each row's z-scores", data_url(colours), rows)]
     channel = max(0, len(record.channels) - 1)
     name = f" ({record.channels[channel]})" if channel else ""
     plane = grey(image[min(channel, len(image) - 1)])

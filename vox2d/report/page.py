@@ -5,6 +5,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from vox2d.errors import Refused
+from vox2d.storage import Location, absolute
+
 
 @cache
 def _templates() -> Environment:
@@ -25,6 +28,13 @@ def _cell(value: object) -> object:
     if isinstance(value, int) or (isinstance(value, float) and abs(value) >= 100):
         return f"{value:,.0f}"
     return f"{value:.3g}" if isinstance(value, float) else "-" if value is None else value
+
+
+def page_url(location: Location) -> str:
+    """The ending is checked so that a slip of the hand overwrites no other kind of file."""
+    if not (url := absolute(location)).endswith(".html"):
+        raise Refused(f"a page's name must end in .html, unlike {url}")
+    return url
 
 
 def render(template: str, **values: Any) -> bytes:

@@ -26,6 +26,11 @@ def diverging(values: Array, limit: float) -> Array:
     return np.stack(channels, axis=-1).astype(np.uint8)
 
 
+def strength(values: Array) -> Array:
+    """White at zero, red at the largest value."""
+    return diverging(values, values.max() or 1)
+
+
 def upright(plane: Array) -> Array:
     """A plane of an RAS+ array with its first axis to the right and its second upward."""
     return plane.swapaxes(0, 1)[::-1]
@@ -44,12 +49,14 @@ def scan_plane(volume: Volume, z: int | None = None, heat: Array | None = None, 
         z = mask.box[2].start + int(np.count_nonzero(mask.inside, axis=(0, 1)).argmax())
     reach = max(24, *(span.stop - span.start for span in mask.box[:2]))
     middles = [(span.start + span.stop) // 2 for span in mask.box[:2]]
-    box = (*(slice(max(0, m - reach), min(n, m + reach)) for m, n in zip(middles, shape, strict=False)), slice(z, z + 1))
+    box = (
+        *(slice(max(0, m - reach), min(n, m + reach)) for m, n in zip(middles, shape, strict=False)),
+        slice(z, z + 1),
+    )
     values = grey(volume.read(box)[-1][..., 0], _LUNG_WINDOW if volume.ct else None)
     picture = np.repeat(values[..., None], 3, axis=2).astype(float)
     if heat is not None:
-        strength = heat[box] / (heat.max() or 1) * 0.85
-        picture += strength * ([255, 40, 0] - picture)
+        picture += 0.85 * heat[box] * ([255, 40, 0] - picture)
     extent = np.array(values.shape) * volume.grid.spacing[:2]
     size = tuple(np.maximum(1, extent * side / extent.max()).astype(int).tolist())
     shown, inside = (
@@ -57,7 +64,11 @@ def scan_plane(volume: Volume, z: int | None = None, heat: Array | None = None, 
         for plane in (picture, mask[box][..., 0])
     )
     padded = np.pad(inside, 1)
-    shown[inside > (padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:])] = (60, 220, 90)
+    shown[inside > (padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:])] = (
+        60,
+        220,
+        90,
+    )
     return shown
 
 

@@ -33,7 +33,11 @@ class Brats:
         found = _group(raw)
         tables = Tables()
         for file in raw.files:
-            if "mapping" in file.name.lower() and file.name.lower().endswith(".csv") and file.url != raw.labels:
+            if (
+                "mapping" in file.name.lower()
+                and file.name.lower().endswith(".csv")
+                and file.url != raw.labels
+            ):
                 tables.add(file.url, needs_labels=False)
         if raw.labels:
             listed = tables.add(raw.labels, needs_labels=True)
@@ -96,7 +100,9 @@ def _case(folder: str, name: str, roles: dict[str, list[File]], tables: Tables) 
         return failed(f"several files have the same role; keep one: {some(several)}")
     labels = tables.labels_of(name)
     if grade and labels <= set(names.GRADES.values()) and labels - {grade}:
-        return failed(f"folder and table disagree; correct one: the folder says {grade}, the table {some(labels - {grade})}")
+        return failed(
+            f"folder and table disagree; correct one: the folder says {grade}, the table {some(labels - {grade})}"
+        )
     if len(labels) > 1:
         return failed(f"the tables give several labels; keep one: {some(sorted(labels))}")
     stem = names.patient_stem(name)

@@ -129,7 +129,9 @@ class Series:
         files, headers = zip(*slices, strict=True)
         planes, positions = np.array([h.plane for h in headers]), np.array([h.position for h in headers])
         if np.ptp(planes, axis=0).max() > SAME_DIRECTION:
-            raise CaseError("the slices differ in direction, size or spacing; keep one stack", files[0].folder)
+            raise CaseError(
+                "the slices differ in direction, size or spacing; keep one stack", files[0].folder
+            )
         across, down, (down_mm, across_mm, rows, columns) = np.split(planes[0], [3, 6])
         normal = np.cross(across, down)
         heights = positions @ normal

@@ -35,7 +35,9 @@ def read_itk(files: Sequence[File]) -> tuple[Array, Array]:
             _check_stream(contents, math.prod(shape) * sample.itemsize)
             image = reader.Execute()
         except RuntimeError as error:  # ITK's message holds paths and memory addresses
-            raise ValueError("it is damaged, or its data file is not beside it under the same name") from error
+            raise ValueError(
+                "it is damaged, or its data file is not beside it under the same name"
+            ) from error
     dimensions = image.GetDimension()
     if dimensions < 3:
         return sitk.GetArrayFromImage(image).T, LPS_TO_RAS

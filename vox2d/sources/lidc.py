@@ -54,7 +54,9 @@ class Lidc:
             if broken := [file for file in damaged if file.folder in folders]:
                 yield Skipped(name, "failed", damaged[broken[0]], broken[0].url)
             elif not annotations:
-                reason = "no readable annotation XML names this CT series; give the XML download as --annotations"
+                reason = (
+                    "no readable annotation XML names this CT series; give the XML download as --annotations"
+                )
                 yield Skipped(name, "failed", reason, min(folders))
             else:
                 files = {f"slice {n}": file for n, (file, _) in enumerate(series)}
@@ -151,4 +153,6 @@ def _slice_of(series: "Series", outline: Outline) -> int:
 def _centre(grid: Grid, nodule: Nodule) -> list[float]:
     """The z, y and x of what any reader drew, so that a nodule's number depends on no setting."""
     drawn = (nodule.consensus("union") or Mask(nodule.box, np.ones((1, 1, 1), bool))).to_ras(grid)
-    return [span.start + axis.mean() for span, axis in zip(drawn.box, drawn.inside.nonzero(), strict=True)][::-1]
+    return [span.start + axis.mean() for span, axis in zip(drawn.box, drawn.inside.nonzero(), strict=True)][
+        ::-1
+    ]

@@ -39,4 +39,6 @@ def reading(file: File, role: str) -> Iterator[None]:
     except Exception as error:  # parsers raise anything on damaged input
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
         cause = cause.replace(file.url, "").strip().rpartition("\n")[2][:200] or type(error).__name__
-        raise CaseError(f"a file cannot be read; get it again: the {role} file ({cause})", file.url) from error
+        raise CaseError(
+            f"a file cannot be read; get it again: the {role} file ({cause})", file.url
+        ) from error

@@ -96,11 +96,15 @@ class Manifest:
         if absent := [name for name in needed if name not in table.columns]:
             raise Refused(f"{url} has no column {some(absent)}. It has {some(table.columns, 20)}")
         if "mask" not in table.columns and not self.settings.nonzero_mask:
-            raise Refused(f"{url} has no mask column. Add one, or use the non-zero voxels with --nonzero-mask")
+            raise Refused(
+                f"{url} has no mask column. Add one, or use the non-zero voxels with --nonzero-mask"
+            )
         rows = table.rows
         refuse_if((line for line, row in rows.items() if not row["id"]), "the id is empty")
         if not self.settings.one_row_per_patient:
-            remedy = "Name each row's patient, or state with --one-row-per-patient that each is another person"
+            remedy = (
+                "Name each row's patient, or state with --one-row-per-patient that each is another person"
+            )
             if "patient" not in table.columns:
                 raise Refused(f"{url} has no patient column. {remedy}")
             refuse_if((line for line, row in rows.items() if not row["patient"]), f"no patient. {remedy}")

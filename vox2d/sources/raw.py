@@ -15,7 +15,9 @@ FILES_PER_TASK = 128
 
 
 class Mapper(Protocol):
-    def map(self, function: Callable[[Any], T], items: Sequence[Any], title: str, *, light: bool = ...) -> list[T]:
+    def map(
+        self, function: Callable[[Any], T], items: Sequence[Any], title: str, *, light: bool = ...
+    ) -> list[T]:
         """`function` of each item, in order."""
 
 

@@ -58,7 +58,9 @@ def _rows(url: str, lines: Iterable[str], delimiter: str, skipped: int) -> Itera
         for cells in reader:
             yield skipped + reader.line_num, [_clean(cell) for cell in cells]
     except csv.Error as error:
-        raise Refused(f"{url}, line {skipped + reader.line_num}: {error}. Check its quotation marks") from None
+        raise Refused(
+            f"{url}, line {skipped + reader.line_num}: {error}. Check its quotation marks"
+        ) from None
 
 
 def _table(url: str, columns: list[str], lines: Iterable[tuple[int, list[str]]]) -> Table:
@@ -68,7 +70,9 @@ def _table(url: str, columns: list[str], lines: Iterable[tuple[int, list[str]]])
     for line, cells in lines:
         if any(cells[len(columns) :]):
             raise Refused(f"{url}, line {line}: more cells than columns. Quote cells that hold the delimiter")
-        repeats_header = cells and column_name(cells[0]) == columns[0] and list(map(column_name, cells)) == columns
+        repeats_header = (
+            cells and column_name(cells[0]) == columns[0] and list(map(column_name, cells)) == columns
+        )
         if any(cells) and not repeats_header:
             rows[line] = dict(zip(columns, cells + [""] * len(columns), strict=False))
     return Table([name for name in columns if name], rows)

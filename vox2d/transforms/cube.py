@@ -84,6 +84,15 @@ class Cube:
         scan[box] = _mix(block, back)
         return scan
 
+    def scan_slices(self) -> Array:
+        """The scan's axial slice nearest to each of the cube's."""
+        slices = np.searchsorted(self._edges[2], self._centres(2, self.whole[2])) - 1
+        return slices.clip(0, self.volume.grid.shape[2] - 1)
+
+    def _centres(self, axis: int, span: slice) -> Array:
+        middle = (self.inner[axis].start + self.inner[axis].stop) / 2
+        return self._middle[axis] + (np.arange(span.start, span.stop) + 0.5 - middle) * self._step[axis]
+
     def _copied(self, cells: Box) -> tuple[Box, Box]:
         """Without resampling: the scan's voxels under `cells`, and where among the cells they go."""
         box, filled = [], []
@@ -101,10 +110,8 @@ class Cube:
         area-weighted mean, and the second comes to linear interpolation.
         """
         box, weights = [], []
-        for edges, span, inner, middle, step in zip(
-            self._edges, cells, self.inner, self._middle, self._step, strict=True
-        ):
-            centres = middle + (np.arange(span.start, span.stop) + 0.5 - (inner.start + inner.stop) / 2) * step
+        for axis, span in enumerate(cells):
+            edges, step, centres = self._edges[axis], self._step[axis], self._centres(axis, span)
             voxel = np.interp(centres, (edges[:-1] + edges[1:]) / 2, np.diff(edges))
             reach = np.maximum(step, voxel)[:, None] / 2
             centres = centres[:, None]

@@ -6,7 +6,13 @@ import numpy as np
 
 from vox2d.settings import CubeSettings
 from vox2d.transforms.cube import Cube
+from vox2d.transforms.layout import Layout
 from vox2d.volume import Array, Box, Volume
+
+
+def slice_layout(level: int) -> Layout:
+    side = 2**level
+    return Layout(np.arange(side * side).reshape(side, side, 1), (side, side))
 
 
 def largest_plane(cube: Cube) -> Box:

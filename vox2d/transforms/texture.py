@@ -71,7 +71,11 @@ def count_slices(
     by_length = np.zeros((depth, longest + 1), np.int64)
     reached = np.empty(longest + 2, np.int64)  # how many runs grew to each length
     # For each line across the slice: the position, level and run length of the last pixel seen on it.
-    last, level_of, length_of = np.empty(lines, np.int64), np.zeros(lines, np.int64), np.zeros(lines, np.int64)
+    last, level_of, length_of = (
+        np.empty(lines, np.int64),
+        np.zeros(lines, np.int64),
+        np.zeros(lines, np.int64),
+    )
     for z in range(depth):
         if starts[z] == starts[z + 1]:
             continue
@@ -97,7 +101,9 @@ def count_slices(
             if background:
                 count = (height, width, lines, lines)[direction]
                 for n in range(count):
-                    size = (width, height)[direction] if direction < 2 else min(n + 1, lines - n, width, height)
+                    size = (
+                        (width, height)[direction] if direction < 2 else min(n + 1, lines - n, width, height)
+                    )
                     gaps[size - last[n] - 1] += 1
         if background:
             pixels[z, 0] += width * height - (starts[z + 1] - starts[z])

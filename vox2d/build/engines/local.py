@@ -47,7 +47,13 @@ class LocalEngine(Engine):
         return [function()]
 
     def map(
-        self, function: Callable[[Any], T], items: Sequence[Any], title: str, *, light: bool = False, **more: Any
+        self,
+        function: Callable[[Any], T],
+        items: Sequence[Any],
+        title: str,
+        *,
+        light: bool = False,
+        **more: Any,
     ) -> list[T]:
         if not light:
             return super().map(function, items, title, **more)

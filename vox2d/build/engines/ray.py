@@ -6,7 +6,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import ray
-from ray.exceptions import LocalRayletDiedError, NodeDiedError, ObjectLostError, OutOfMemoryError, WorkerCrashedError
+from ray.exceptions import (
+    LocalRayletDiedError,
+    NodeDiedError,
+    ObjectLostError,
+    OutOfMemoryError,
+    WorkerCrashedError,
+)
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from vox2d.build.engines.base import Engine, T
@@ -40,7 +46,9 @@ class RayEngine(Engine):
         nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         strategies = [NodeAffinitySchedulingStrategy(node, soft=True) for node in nodes]
         task = _call.options
-        return ray.get([task(num_cpus=0, max_retries=3, scheduling_strategy=s).remote(function) for s in strategies])
+        return ray.get(
+            [task(num_cpus=0, max_retries=3, scheduling_strategy=s).remote(function) for s in strategies]
+        )
 
     def close(self) -> None:
         for task in list(self._running):

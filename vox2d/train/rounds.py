@@ -1,0 +1,48 @@
+"""Which samples each model trains on, picks its epoch by, and is scored on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vox2d.dataset.reader import Dataset
+from vox2d.errors import Damaged, Refused, some
+from vox2d.settings import FOLDS, TrainSettings
+from vox2d.volume import Array
+
+
+@dataclass(frozen=True)
+class Round:
+    """Rows of the dataset. Without `val` rows, the last epoch is scored."""
+
+    train: Array
+    val: Array
+    test: Array
+
+
+def plan_rounds(dataset: Dataset, settings: TrainSettings) -> list[Round]:
+    if len(dataset.classes) < 2:
+        raise Refused(
+            f"training needs two classes or more, but the dataset has {dataset.classes or 'no labels'}"
+        )
+    folds, patients = dataset.column("fold"), dataset.column("patient")
+    if len(set(zip(patients, folds.tolist(), strict=True))) > len(set(patients)):
+        raise Damaged("a patient is in more than one fold. Run `vox2d verify` on the dataset")
+    usable = (dataset.labels >= 0) & ~np.isin(folds, settings.locked_folds)
+    if settings.cv:
+        if dataset.record.own_splits:
+            raise Refused("the dataset has your own splits, which cross-validation would mix. Leave out --cv")
+        parts = [((), range(k, FOLDS, settings.cv)) for k in range(settings.cv)]
+    else:
+        parts = [(tuple(set(settings.val_folds) - set(settings.test_folds)), settings.test_folds)]  # type: ignore[list-item]
+    rounds = []
+    for val_folds, test_folds in parts:
+        val, test = usable & np.isin(folds, val_folds), usable & np.isin(folds, test_folds)
+        train = usable & ~val & ~test
+        if not test.any():
+            continue
+        if absent := [name for n, name in enumerate(dataset.classes) if n not in dataset.labels[train]]:
+            raise Refused(f"no training sample of {some(absent)} is left. The dataset needs more patients")
+        rounds.append(Round(*map(np.flatnonzero, (train, val, test))))
+    if not rounds:
+        raise Refused("there is no labelled sample to test on. Add patients, or choose other --test-folds")
+    return rounds

@@ -1,0 +1,70 @@
+"""One optimiser step, the same on one worker as on many, and as fast as the device allows."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from vox2d.settings import TrainSettings
+from vox2d.train import team
+
+DROP_EPOCHS = 10
+WARM_UP = 0.1  # the share of a cosine schedule spent rising
+
+
+def learning_rate(settings: TrainSettings, epochs_done: float) -> float:
+    if settings.drop_factor:
+        return settings.learning_rate * settings.drop_factor ** (epochs_done // DROP_EPOCHS)
+    done = epochs_done / settings.epochs
+    falling = (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
+    return settings.learning_rate * (done / WARM_UP if done < WARM_UP else falling)
+
+
+class Stepper:
+    def __init__(self, network: nn.Module, settings: TrainSettings, device: torch.device) -> None:
+        on_gpu = device.type == "cuda"
+        self.optimizer = _optimizer(network, settings)
+        self._device, self._half = device, _half_type(device) if settings.mixed_precision else None
+        self._scaler = torch.GradScaler(device.type, enabled=self._half == torch.float16)
+        self._graphed = on_gpu and settings.compile
+        self._model: Any = network
+        if team.size() > 1:
+            self._model = DistributedDataParallel(
+                network, [device] if on_gpu else None, gradient_as_bucket_view=True
+            )
+        if self._graphed:  # at these batch sizes a GPU waits on kernel launches, which a graph replays as one
+            self._model = torch.compile(self._model, mode="reduce-overhead", dynamic=False)
+
+    def step(self, images: Tensor, labels: Tensor, batch_size: int, rate: float) -> Tensor:
+        """Learn from this worker's part of a batch. Returns its part of the batch's mean loss."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        self.optimizer.zero_grad()
+        if self._graphed:
+            torch.compiler.cudagraph_mark_step_begin()
+        with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
+            logits = self._model(images)
+        loss = nn.functional.cross_entropy(logits.float(), labels, reduction="sum") / batch_size
+        # Gradients are averaged over workers, whose parts may differ in size.
+        self._scaler.scale(loss * team.size()).backward()
+        self._scaler.step(self.optimizer)
+        self._scaler.update()
+        return loss.detach()
+
+
+def _optimizer(network: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
+    common: dict[str, Any] = {"params": network.parameters(), "weight_decay": settings.weight_decay}
+    if settings.optimizer == "sgdm":
+        return torch.optim.SGD(**common, momentum=0.9, fused=True)
+    if settings.optimizer == "rmsprop":
+        return torch.optim.RMSprop(**common, alpha=0.9, foreach=True)  # it has no fused form
+    return (torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW)(**common, fused=True)
+
+
+def _half_type(device: torch.device) -> torch.dtype | None:
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    abilities = torch.cpu.get_capabilities()
+    return torch.bfloat16 if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else None

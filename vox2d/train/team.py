@@ -1,0 +1,35 @@
+"""The workers of one training: all ranks of torch.distributed, or this process alone."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from torch import Tensor, distributed
+
+T = TypeVar("T")
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def size() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def share(items: T) -> T:
+    """This worker's part of an array, along its last axis. It may be empty."""
+    return items[..., rank() :: size()]  # type: ignore[index]
+
+
+def gather(value: T) -> list[T]:
+    """Every worker's value, on every worker."""
+    if size() == 1:
+        return [value]
+    values: list[Any] = [None] * size()
+    distributed.all_gather_object(values, value)
+    return values
+
+
+def copy_from_first(tensors: Iterable[Tensor]) -> None:
+    for tensor in tensors if size() > 1 else ():
+        distributed.broadcast(tensor, 0)
