@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from vox2d.train.compare import compare_runs as compare_runs
     from vox2d.train.pipeline import train_model as train_model
     from vox2d.train.predict import predict_scans as predict_scans
+    from vox2d.train.run import open_run as open_run
     from vox2d.train.sweep import sweep_settings as sweep_settings
     from vox2d.transforms.hilbert import hilbert_matrix as hilbert_matrix
     from vox2d.transforms.hilbert import hilbert_volume as hilbert_volume
@@ -44,6 +45,7 @@ _EXPORTS = {
     "train.compare": ["compare_runs"],
     "train.pipeline": ["train_model"],
     "train.predict": ["predict_scans"],
+    "train.run": ["open_run"],
     "train.sweep": ["sweep_settings"],
     "transforms.hilbert": ["hilbert_matrix", "hilbert_volume"],
     "transforms.identity": ["identity_image"],
@@ -54,7 +56,7 @@ _EXPORTS = {
 def __getattr__(name: str) -> Any:
     for module, names in _EXPORTS.items():
         if name in names:
-            if module.startswith("train."):
+            if module.startswith("train.") and module != "train.run":
                 require("timm", "train", name)
             return getattr(import_module(f"vox2d.{module}"), name)
     raise AttributeError(f"module 'vox2d' has no attribute {name!r}")

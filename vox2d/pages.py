@@ -14,7 +14,7 @@ from vox2d.report.pictures import data_url, scan_plane
 from vox2d.report.run import run_page
 from vox2d.sources.case import Sample
 from vox2d.storage import Folder, Location, is_local, write
-from vox2d.train.run import Run, RunRecord
+from vox2d.train.run import RunRecord, open_run
 
 PAGE = "report.html"
 
@@ -40,7 +40,7 @@ def write_report(
     if folder.has("sweep.json"):
         page = folder.read(PAGE)
     elif folder.has(RunRecord.FILE):
-        run = Run.open(path)
+        run = open_run(path)
         page = (
             folder.read(PAGE)
             if folder.has(PAGE)

@@ -113,9 +113,10 @@ def write(url: str, data: bytes, only_if_new: bool = False) -> None:
 def remove(url: str) -> None:
     with suppress(FileNotFoundError):
         if is_local(url):
-            return os.remove(url)
-        with remote(url) as (system, path):
-            system.rm_file(path)
+            os.remove(url)
+        else:
+            with remote(url) as (system, path):
+                system.rm_file(path)
 
 
 def exists(url: str) -> bool:

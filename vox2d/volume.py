@@ -129,7 +129,7 @@ def _bounds(labels: Array) -> Box | None:
     return tuple(spans[[slow, *others].index(axis)] for axis in range(3))
 
 
-def _span(flags: Array) -> slice:
+def _span(flags: Any) -> slice:
     where = np.flatnonzero(flags)
     return slice(int(where[0]), int(where[-1]) + 1)
 
@@ -167,7 +167,7 @@ class Volume:
             if crop.dtype.kind == "f" and not (finite := np.isfinite(crop)).all():
                 if count := np.count_nonzero(self.mask[box] & ~finite):
                     raise CaseError(
-                        f"NaN or infinity inside the mask; fill or unmask it: {count} voxels of image {index + 1}"
+                        f"NaN or infinity inside the mask; fill or unmask it: {count} in image {index + 1}"
                     )
                 crops[index] = np.where(finite, crop, 0)
         return crops
@@ -183,7 +183,7 @@ class Volume:
     def diameter_mm(self) -> float:
         """The longest distance between the centres of two mask voxels in one axial slice."""
         planes = np.ascontiguousarray(self.mask.inside.T)
-        filled = planes.any(axis=2)
+        filled: Any = planes.any(axis=2)
         left = np.where(filled, planes.argmax(axis=2), np.inf) * self.grid.spacing[0]
         right = np.where(filled, planes.shape[2] - 1 - planes[..., ::-1].argmax(axis=2), -np.inf)
         right *= self.grid.spacing[0]

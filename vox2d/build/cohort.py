@@ -11,6 +11,7 @@ from vox2d.dataset.folds import deal_folds, split_of
 from vox2d.dataset.record import SPLITS, Counts, ImageKind
 from vox2d.dataset.shards import Row
 from vox2d.errors import Refused, some
+from vox2d.settings import FOLDS
 from vox2d.sources.case import Case, Skipped
 
 
@@ -136,7 +137,8 @@ def _without_duplicates(members: list[Member], skipped: list[Skipped], known: se
 
 
 def _add_folds(rows: list[Row], members: list[Member], previous: Previous, seed: int) -> None:
-    labels, splits = defaultdict(list), {}
+    labels = defaultdict(list)
+    splits: dict[str, str] = {}
     for row, member in zip(rows, members, strict=True):
         labels[row["patient"]].append(row["label"])
         if (split := member.case.split) and splits.setdefault(row["patient"], split) != split:
@@ -145,10 +147,10 @@ def _add_folds(rows: list[Row], members: list[Member], previous: Previous, seed:
     if previous.settings and previous.settings.seed == seed:
         patient_now = {row["case"]: row["patient"] for row in rows}
         for old in previous.rows:
-            patient = patient_now.get(old["case"], old["patient"])
+            patient = str(patient_now.get(old["case"], old["patient"]))
             if splits.get(patient, split_of(old["fold"])) == split_of(old["fold"]):
                 # Two patients who turn out to be one go where a model may already have seen them.
-                kept[patient] = min(old["fold"], kept.get(patient, old["fold"]))
+                kept[patient] = min(old["fold"], kept.get(patient, FOLDS))
     folds = deal_folds(labels, seed, kept, splits)
     for row in rows:
         row["fold"] = folds[row["patient"]]

@@ -23,7 +23,7 @@ def open_raw(raw: Location, engine: Engine, labels: Location | None, annotations
     url = absolute(raw)
     if not all(engine.on_every_node(lambda: exists(url))):
         raise Refused(f"some nodes cannot see {url}. Put it on storage that all nodes share, such as S3")
-    return Raw(url, engine, *urls[1:])  # type: ignore[arg-type]
+    return Raw(url, engine, urls[1], urls[2])
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,14 @@ import msgpack
 from vox2d import __version__
 from vox2d.dataset.record import TRANSFORM_NAME
 from vox2d.errors import Refused
-from vox2d.settings import BuildSettings, LidcSettings, ManifestSettings
+from vox2d.settings import BuildSettings, LidcSettings, ManifestSettings, Settings
 from vox2d.sources import SOURCES, recognise
 from vox2d.sources.case import Case, Source
 from vox2d.sources.raw import Raw
 from vox2d.storage import sha256
 from vox2d.transforms import TRANSFORMS, Transform
 
-_SETTINGS_OF = {"lidc": LidcSettings, "manifest": ManifestSettings}
+_SETTINGS_OF: dict[str, type[Settings]] = {"lidc": LidcSettings, "manifest": ManifestSettings}
 
 
 @dataclass(frozen=True)

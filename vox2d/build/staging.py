@@ -42,7 +42,10 @@ class Staging:
         )
 
     def save_case(self, stamp: str, converted: Converted) -> None:
-        self.save(f"cases/{stamp}", converted._replace(skipped=[skip[:3] for skip in converted.skipped]))
+        self.save(
+            f"cases/{stamp}",
+            converted._replace(skipped=[skip._replace(file="") for skip in converted.skipped]),
+        )
 
     def cases_other_than(self, stamps: Iterable[str]) -> list[str]:
         return sorted(

@@ -60,9 +60,7 @@ def verify(options: Options) -> int:
             *problems, "The dataset is damaged. Copy it again, or run the command that built it to repair it."
         )
     else:
-        _show(
-            "The dataset is whole: checksums match, table, arrays and shards agree, no patient is in two folds."
-        )
+        _show("Whole: checksums match; table, arrays and shards agree; no patient is in two folds.")
     return bool(problems)
 
 

@@ -12,13 +12,14 @@ import numpy as np
 from vox2d.dataset.codec import LEVEL
 from vox2d.dataset.record import ImageKind
 from vox2d.dataset.shards import SHARD_BYTES
+from vox2d.volume import Array
 
 MOST_ROWS = 256
 _ABSENT = 2**64 - 1
 
 
-def rows_per_file(sizes: Sequence[int]) -> int:
-    return max(1, min(len(sizes), MOST_ROWS, SHARD_BYTES // max(sizes)))
+def rows_per_file(sizes: Sequence[int] | Array) -> int:
+    return max(1, min(len(sizes), MOST_ROWS, SHARD_BYTES // int(max(sizes))))
 
 
 def file_name(transform: str, number: int) -> str:
@@ -56,7 +57,9 @@ def metadata(images: Mapping[str, ImageKind], samples: int, rows: Mapping[str, i
     return {name: json.dumps({"zarr_format": 3} | node, indent=1).encode() for name, node in nodes.items()}
 
 
-def layout_of(sizes: Mapping[str, Sequence[int]]) -> tuple[dict[str, int], dict[str, tuple[str, range]]]:
+def layout_of(
+    sizes: Mapping[str, Sequence[int] | Array],
+) -> tuple[dict[str, int], dict[str, tuple[str, range]]]:
     """From each transform's chunk sizes: its rows per file, and each file's transform and rows."""
     rows = {name: rows_per_file(chunks) for name, chunks in sizes.items()}
     files = {

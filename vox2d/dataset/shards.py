@@ -54,7 +54,7 @@ def pack_shard(
             return tar.offset - -len(data) % tarfile.BLOCKSIZE  # where the data ends, before its padding
 
         for row, chunks in samples:
-            place = {}
+            place: Row = {}
             for name, kind in images.items():
                 end = add(f"{row['key']}.{name}.npy.gz", npy_prefix(kind) + chunks[name])
                 place |= {f"{name}_offset": end - len(chunks[name]), f"{name}_bytes": len(chunks[name])}

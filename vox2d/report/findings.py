@@ -20,7 +20,8 @@ def warnings(dataset: Dataset) -> Iterator[str]:
     total = Counter(labels)
     [(usual, right)] = total.most_common(1)
     for name in (n for n in dataset.table.column_names if any(word in n for word in _ORIGINS)):
-        groups, own = defaultdict(Counter[int]), defaultdict(Counter[int])
+        groups: dict[str, Counter[int]] = defaultdict(Counter)
+        own: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
         values = [str(value) for value in dataset.column(name)[labelled]]
         for value, patient, label in zip(values, patients, labels, strict=True):
             groups[value][label] += 1
@@ -32,9 +33,9 @@ def warnings(dataset: Dataset) -> Iterator[str]:
             guessed += counts[max(others, key=lambda c: (others[c], total[c])) if others else usual]
         if guessed > right and guessed - right >= GIVEAWAY * (len(labels) - right):
             yield (
-                f"The column {name} nearly gives away the label: it alone gets {guessed / len(labels):.0%} of the "
-                f"samples right, against {right / len(labels):.0%} for the commonest class. A model may learn "
-                "where a scan was made rather than what it shows."
+                f"The column {name} nearly gives away the label: it alone gets "
+                f"{guessed / len(labels):.0%} of the samples right, against {right / len(labels):.0%} for "
+                "the commonest class. A model may learn where a scan was made rather than what it shows."
             )
     if missing := [
         f"{name} in {split}"

@@ -40,8 +40,8 @@ def _cell(metrics: Metrics, name: str) -> str:
 def method(metrics: Metrics) -> str:
     positive = f"Positive class: {metrics['positive']}." if metrics["positive"] else "Classes are averaged."
     return (
-        f"{metrics['samples']:,} held-out samples of {metrics['patients']:,} patients; {metrics['protocol']}. "
-        f"95% intervals resample patients. {positive}"
+        f"{metrics['samples']:,} held-out samples of {metrics['patients']:,} patients; "
+        f"{metrics['protocol']}. 95% intervals resample patients. {positive}"
     )
 
 
@@ -59,9 +59,9 @@ def scores_text(metrics: Metrics) -> str:
 
 def mcnemar_text(names: Sequence[str], test: Metrics) -> str:
     return (
-        f"McNemar's exact test: only {names[0]} is right on {test['only_first_right']:,} samples, only {names[1]} "
-        f"on {test['only_second_right']:,}; p = {test['p']:.3g}. It counts samples as independent; "
-        f"the intervals of the difference ({names[0]} minus {names[1]}) do not."
+        f"McNemar's exact test: only {names[0]} is right on {test['only_first_right']:,} samples, "
+        f"only {names[1]} on {test['only_second_right']:,}; p = {test['p']:.3g}. "
+        f"It counts samples as independent; the intervals of {names[0]} minus {names[1]} do not."
     )
 
 

@@ -101,7 +101,7 @@ def _case(folder: str, name: str, roles: dict[str, list[File]], tables: Tables) 
     labels = tables.labels_of(name)
     if grade and labels <= set(names.GRADES.values()) and labels - {grade}:
         return failed(
-            f"folder and table disagree; correct one: the folder says {grade}, the table {some(labels - {grade})}"
+            f"folder and table disagree; correct one: folder {grade}, table {some(labels - {grade})}"
         )
     if len(labels) > 1:
         return failed(f"the tables give several labels; keep one: {some(sorted(labels))}")

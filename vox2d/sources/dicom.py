@@ -79,7 +79,11 @@ def _header(file: File, start: bytes) -> Header | None:
     plane = [float(value) for value in f"{text['directions']}\\{text['pixel_mm']}".split("\\")]
     order: Any = "big" if tags.get(_SYNTAX, b"").startswith(b"1.2.840.10008.1.2.2") else "little"
     return Header(
-        *(text[name] for name in ("series", "patient", "modality", "maker", "uid")),  # type: ignore[arg-type]
+        text["series"],
+        text["patient"],
+        text["modality"],
+        text["maker"],
+        text["uid"],
         int(text["number"] or 0),
         [float(value) for value in text["position"].split("\\")],
         [*plane, int.from_bytes(raw["rows"], order), int.from_bytes(raw["columns"], order)],
@@ -89,7 +93,8 @@ def _header(file: File, start: bytes) -> Header | None:
 
 def _quick_tags(start: bytes) -> dict[int, bytes] | None:
     """The tags of a little-endian file, if its first bytes hold them all. Builds no Dataset."""
-    stream, tags = io.BytesIO(start), {}
+    stream = io.BytesIO(start)
+    tags: dict[int, Any] = {}
     stream.seek(132)
     try:
         for element in data_element_generator(stream, False, True, lambda tag, *_: tag >> 16 != 2):

@@ -87,7 +87,7 @@ class Nodule:
         if rule == "first":
             masks = masks[:1]
         needed = {"intersection": len(masks), "majority": len(masks) / 2}.get(rule, 1)
-        mask = Mask.of(np.sum(masks, axis=0, dtype=np.uint8) >= needed)
+        mask = Mask.of(np.count_nonzero(masks, axis=0) >= needed)
         return mask and mask.moved([span.start for span in box])
 
 
@@ -98,7 +98,8 @@ def group(drawings: Sequence[Drawing]) -> list[Nodule]:
         touched = [g for g in groups if any(_overlap(drawing.mask, other.mask) for other in g)]
         groups = [g for g in groups if not any(g is other for other in touched)]
         groups.append([*(other for g in touched for other in g), drawing])
-    return [Nodule(drawings) for drawings in groups]
+    # Outlines without a rating are unfinished readings, and count only where there is nothing else.
+    return [Nodule([drawing for drawing in own if drawing.rating] or own) for own in groups]
 
 
 def _overlap(one: Mask, other: Mask) -> bool:

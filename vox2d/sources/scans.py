@@ -57,7 +57,7 @@ def _read_dicom(files: Sequence[File], role: str) -> Scan:
             slices.append((file, header))
     if (count := len({header.series for _, header in slices})) != 1:
         raise CaseError(
-            f"expected NIfTI, NRRD, MetaImage or a folder of one DICOM series: the {role} holds {count} series",
+            f"expected NIfTI, NRRD, MetaImage or one DICOM series: the {role} holds {count} series",
             files[0].folder,
         )
     series = Series(slices)

@@ -11,7 +11,7 @@ from vox2d.report.run import comparison_page
 from vox2d.report.scores import comparison_text
 from vox2d.storage import Location, write
 from vox2d.train.evaluation import positive_number
-from vox2d.train.run import Run
+from vox2d.train.run import open_run
 from vox2d.train.statistics import SCORES, mcnemar, scores, with_intervals
 from vox2d.volume import Array
 
@@ -29,14 +29,14 @@ class Comparison:
 
 def compare_runs(first: Location, second: Location, out: Location | None = None) -> Comparison:
     """McNemar's test and paired intervals. The page goes to `out`, or into the first run."""
-    one, other = Run.open(first), Run.open(second)
+    one, other = open_run(first), open_run(second)
     shared = ["key", "patient", "label"]
     if (
         one.predictions.select(shared) != other.predictions.select(shared)
         or one.record.classes != other.record.classes
     ):
         raise Refused(
-            f"the runs were scored on different samples ({len(one.predictions):,} and {len(other.predictions):,}). "
+            f"the runs held out different samples ({len(one.predictions)} and {len(other.predictions)}). "
             "Train both on one dataset with the same folds"
         )
     classes, settings = one.record.classes, one.record.settings

@@ -57,7 +57,7 @@ def evaluate(
 
 def prediction_columns(classes: Sequence[str], scores: Array) -> Row:
     chances = {f"p_{name}": float(p) for name, p in zip(classes, scores, strict=True)}
-    return {"predicted": classes[scores.argmax()], **chances}
+    return {"predicted": classes[int(scores.argmax())], **chances}
 
 
 def roc_points(truth: Array, scores: Array, positive: int | None) -> list[list[float]] | None:

@@ -26,7 +26,7 @@ SMOOTHING_CELLS = 0.7  # single voxels' gradients are noisy
 
 
 def attribution(networks: Sequence[Network], image: Tensor, answer: int) -> Array:
-    """For each pixel, how much it moves the networks for or against `answer`, from the mean training image."""
+    """How much each pixel's departure from the training mean speaks for or against `answer`."""
     total = torch.zeros_like(image)
     for network in networks:
 
@@ -66,7 +66,7 @@ def _importance_table(record: RunRecord, volume: Volume, importance: Array) -> b
     """Shares of the whole by feature, by sequence and by slice, counted from the most inferior."""
     shares = importance / (importance.sum() or 1)
     names = row_names(record.dataset_settings, record.channels, record.image)
-    totals: dict[tuple[str, object], float] = {}
+    totals: dict[tuple[str, str], float] = {}
     for (sequence, feature), share in zip(names, shares.sum(axis=1), strict=True):
         for entry in (("feature", feature), ("sequence", sequence)):
             totals[entry] = totals.get(entry, 0) + share
@@ -76,7 +76,7 @@ def _importance_table(record: RunRecord, volume: Volume, importance: Array) -> b
     for position, share in zip(
         np.linspace(0, len(slices) - 1, shares.shape[1]), shares.sum(axis=0), strict=True
     ):
-        entry = ("slice", int(slices[round(position)]))
+        entry = ("slice", str(slices[round(position)]))
         totals[entry] = totals.get(entry, 0) + share
     rows = [{"by": by, "name": name, "importance": f"{share:.5f}"} for (by, name), share in totals.items()]
     return to_csv(sorted(rows, key=lambda row: str(row["by"])))

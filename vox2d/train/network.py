@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -28,15 +29,14 @@ class Network(nn.Module):
         weights: str | None = None,
     ) -> None:
         super().__init__()
-        check_model(settings.model)
+        config = check_model(settings.model)
         channels, height, width = image.shape
         # 2D-ID rows are different quantities, so each has its own scale. Other images have one per channel.
         scales = (channels, height if settings.transform == "2did" else 1, 1)
         self.register_buffer("mean", torch.zeros(scales))
         self.register_buffer("deviation", torch.ones(scales))
         self.row_scaling = settings.normalize
-        config = timm.get_pretrained_cfg(settings.model)
-        options: dict[str, object] = (
+        options: dict[str, Any] = (
             {"pretrained_cfg_overlay": {"file": f"{weights}/{WEIGHTS_FILE}"}} if weights else {}
         )
         least = 75 if "ception" in settings.model else max([32, *(config.min_input_size or [0])[1:]])
@@ -69,7 +69,8 @@ class Network(nn.Module):
         return self.body(images.contiguous(memory_format=torch.channels_last))
 
 
-def check_model(name: str) -> None:
+def check_model(name: str) -> Any:
+    """timm's description of a model."""
     # A name with a source, such as hf-hub:, would let a stranger's run make us fetch or read something.
     try:
         known = ":" not in name and timm.is_model(name) and timm.get_pretrained_cfg(name)
@@ -78,6 +79,7 @@ def check_model(name: str) -> None:
     if not known:
         like = timm.list_models(f"{name[:6]}*")[:6] or ["resnet50", "inception_v4"]
         raise Refused(f"timm has no model {name!r}. Try {', '.join(like)}")
+    return known
 
 
 def read_weights(folder: str) -> bytes:

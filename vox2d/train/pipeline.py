@@ -22,7 +22,7 @@ from vox2d.train.infer import default_device
 from vox2d.train.loop import Job, train_rounds
 from vox2d.train.network import Network, read_weights
 from vox2d.train.rounds import Round, plan_rounds
-from vox2d.train.run import METRICS, PREDICTIONS, Run, RunRecord, Seen
+from vox2d.train.run import METRICS, PREDICTIONS, Run, RunRecord, Seen, open_run
 from vox2d.transforms import LAYOUTS
 
 _DISEASE = ("HGG", "malignant")
@@ -55,11 +55,11 @@ def train_model(
     record = _record(data, settings, rounds, start)
     if _is_finished(folder, record):
         log.info("This run is already finished")
-        return Run.open(folder.url)
+        return open_run(folder.url)
     Network(settings, record.image, len(data.classes), settings.pretrained, start)  # refuses before any work
     with lease(folder) as held:
         if _is_finished(folder, record):  # another job may have come in between
-            return Run.open(folder.url)
+            return open_run(folder.url)
         folder.write(RunRecord.FILE, record.to_bytes())
         job = Job(data, held, settings, rounds, start, keep_weights, checkpoint_seconds)
         if engine == "ray":
@@ -71,7 +71,7 @@ def train_model(
             log.info(f"Training {settings.model} on {settings.transform} images, on {device}")
             train_rounds(job, device)
         _finish(job, record)
-    return Run.open(folder.url)
+    return open_run(folder.url)
 
 
 def settled(settings: TrainSettings, dataset: Dataset) -> TrainSettings:

@@ -26,7 +26,7 @@ from vox2d.storage import Folder, Location, exists, read, write
 from vox2d.train.evaluation import prediction_columns
 from vox2d.train.infer import default_device, probabilities, symmetries_of
 from vox2d.train.network import Network
-from vox2d.train.run import Run, weights_name
+from vox2d.train.run import Run, open_run, weights_name
 from vox2d.transforms import LAYOUTS, Transform
 
 _HEADER = ("key", "case", "patient", "label", "status", "in_training", "models")
@@ -48,7 +48,7 @@ def predict_scans(
 
     `options` may set how masks are read, such as `consensus`. `transform` is for a run on your own.
     """
-    trained, url = Run.open(run), lasting_folder(out).url
+    trained, url = open_run(run), lasting_folder(out).url
     if exists(url) and not read(url, 0, 200).startswith(",".join(_HEADER).encode()):
         raise Refused(f"{url} exists and holds no predictions, so it is left alone. Choose another name")
     if explain and trained.record.settings.transform not in (*LAYOUTS, "2did"):

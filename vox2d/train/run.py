@@ -45,24 +45,13 @@ class RunRecord(Sealed):
     ct: bool
     image: ImageKind
     training: list[Seen]  # for each model
-    files: dict[Annotated[str, Field(pattern=r"^[\w-]+\.\w+$")], Stored] = Field(
-        {}
-    )  # empty until it is finished
+    files: dict[Annotated[str, Field(pattern=r"^[\w-]+\.\w+$")], Stored] = {}  # empty until it is finished
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Folder
     record: RunRecord
-
-    @classmethod
-    def open(cls, location: Location) -> "Run":
-        folder = Folder.at(location)
-        if not (record := RunRecord.read(folder)).files:
-            raise Refused(
-                f"the run in {folder.url} is not finished. The command that began it will finish it"
-            )
-        return cls(folder, record)
 
     def read(self, name: str) -> bytes:
         if name not in self.record.files:
@@ -79,3 +68,11 @@ class Run:
 
     def __str__(self) -> str:
         return f"{scores_text(self.metrics)}\nReport: {self.folder.url}/report.html"
+
+
+def open_run(path: Location) -> Run:
+    """Open a finished run on a disk or at an fsspec URL."""
+    folder = Folder.at(path)
+    if not (record := RunRecord.read(folder)).files:
+        raise Refused(f"the run in {folder.url} is not finished. The command that began it will finish it")
+    return Run(folder, record)

@@ -25,7 +25,7 @@ from vox2d.train.loop import Diverged
 from vox2d.train.network import check_model
 from vox2d.train.pipeline import settled, train_model
 from vox2d.train.rounds import plan_rounds
-from vox2d.train.run import Run, RunRecord
+from vox2d.train.run import RunRecord, open_run
 
 PAPER_GRID: dict[str, Sequence[Any]] = {
     "batch_size": (16, 32),
@@ -103,7 +103,7 @@ def sweep_settings(
             "chosen": final,
         }
         folder.write("metrics.json", json.dumps(results, indent=1).encode())
-        folder.write("report.html", sweep_page(results, Run.open(folder / "chosen").predictions.to_pylist()))
+        folder.write("report.html", sweep_page(results, open_run(folder / "chosen").predictions.to_pylist()))
     return Sweep(folder, results)
 
 
@@ -155,7 +155,7 @@ class _Trials:
             if failed := [name for name in waiting if not self._is_over(name)]:
                 cause = str(errors[0]).strip().splitlines()[-1] if errors else "it was stopped"
                 raise Vox2dError(f"{some(failed)} failed: {cause}. The same command goes on from here")
-        return [None if self._diverged(name) else Run.open(self.folder / name).metrics for name in trials]
+        return [None if self._diverged(name) else open_run(self.folder / name).metrics for name in trials]
 
     def _tune(self, trials: Mapping[str, TrainSettings]) -> list[Exception]:
         import ray

@@ -114,7 +114,7 @@ def count_slices(
 
 
 @njit(inline="always")
-def _on_line(direction: int, x: int, y: int, width: int) -> tuple[np.uint64, int]:
+def _on_line(direction: int, x: Any, y: Any, width: int) -> tuple[np.uint64, int]:
     """Which line of a direction a pixel is on (unsigned, to index fast), and how far along it."""
     if direction == 0:
         return np.uint64(y), x

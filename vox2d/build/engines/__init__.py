@@ -37,7 +37,7 @@ def lasting_folder(location: Location) -> Folder:
         relative = not os.path.isabs(os.path.expanduser(location).removeprefix("file://"))
         if relative or "/runtime_resources/" in folder.url:
             raise Refused(
-                f"{os.fspath(location)} lies in the job's temporary working directory and would be lost with it. "
+                f"{os.fspath(location)} is in the job's temporary working directory, and would be lost. "
                 "Give an absolute path that all nodes share, or a URL such as s3://bucket/name"
             )
     return folder

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint wheel bench pins
+
+demo: .venv/train
+	$(BIN)/vox2d demo
+
+# Set VOX2D_DATA to a folder of real scans to run the tests that need them (docs/architecture.md).
+test: .venv/dev
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: .venv/dev
+	.ci/check-wheel
+
+bench: .venv/dev benchmarks/.peers
+	$(BIN)/python -m benchmarks $(ONLY)
+
+benchmarks/.peers: benchmarks/peers.txt
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --requirement $<
+	touch $@
+
+pins: .venv/dev
+	echo '# The versions that vox2d is tested with on Python 3.11. `make pins` writes this file.' > constraints.txt
+	$(BIN)/pip freeze --exclude-editable >> constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/train .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[$(@F)]"
+	touch $@

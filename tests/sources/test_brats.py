@@ -1,0 +1,115 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.sources import layouts
+from tests.support import SMALL, content, failures, read_raw, save, write_csv
+from vox2d import Refused
+from vox2d.sources.brats_names import patient_stem
+
+NAME = "Brats18_SYNTHETIC_000_1"
+
+
+@pytest.fixture
+def raw(brats, tmp_path):
+    return shutil.copytree(brats, tmp_path / "raw")
+
+
+def file(raw, role):
+    return raw / "HGG" / NAME / f"{NAME}_{role}.nii.gz"
+
+
+def change(raw, role, function):
+    save(file(raw, role), *function(*layouts.voxels(file(raw, role))))
+
+
+def rename(raw, name, grade="HGG"):
+    for role in layouts.ROLES:
+        layouts.copy(file(raw, role), raw / grade / name / f"{name}_{role}.nii.gz")
+
+
+@pytest.mark.parametrize("layout", layouts.RELEASES + layouts.FORMS)
+def test_every_layout_gives_the_same_images_and_labels(brats, tmp_path, layout):
+    labels = layout(brats, tmp_path)
+    assert content(read_raw(tmp_path, labels, **SMALL)) == content(read_raw(brats, **SMALL))
+
+
+def test_one_cases_folder(brats):
+    [found] = content(read_raw(brats / "HGG" / NAME))
+    assert found in content(read_raw(brats)) and found[1] == "HGG"
+
+
+def test_a_release_without_grades_is_unlabelled(brats, tmp_path):
+    layouts.release_2021(brats, tmp_path)
+    assert {(row["label"], row["split"]) for row in read_raw(tmp_path).rows} == {(None, "unlabelled")}
+    with pytest.raises(Refused, match="names none of the cases"):
+        read_raw(tmp_path, write_csv(tmp_path / "other.csv", [{"id": "x", "label": "a"}]))
+
+
+def flip_a_byte(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+FAULTS = {
+    "the mask is missing": lambda raw: file(raw, "seg").unlink(),
+    "download the case again: t2": lambda raw: file(raw, "t2").unlink(),
+    "t1, t2, t1ce, flair, mask": lambda raw: [file(raw, role).unlink() for role in layouts.ROLES],
+    "the mask is empty": lambda raw: change(raw, "seg", lambda v, a: (v * 0, a)),
+    "the t1 file": lambda raw: file(raw, "t1").write_bytes(file(raw, "t1").read_bytes()[:-9]),
+    "the flair file": lambda raw: flip_a_byte(file(raw, "flair")),
+    "the t1ce file": lambda raw: file(raw, "t1ce").write_bytes(b""),
+    "mm from (-23, 216, 0), the mask 24x24x16": lambda raw: change(
+        raw, "seg", lambda v, a: (v, a + np.eye(4, k=3))
+    ),
+    "NaN or infinity inside the mask": lambda raw: change(raw, "t2", lambda v, a: (v * np.nan, a)),
+    "folder HGG, table LGG": lambda raw: write_csv(raw / "name_mapping.csv", [{"Grade": "LGG", "ID": NAME}]),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_bad_case_is_named_and_the_rest_are_built(raw, cause):
+    FAULTS[cause](raw)
+    cohort = read_raw(raw)
+    assert list(failures(cohort)) == [NAME] and len(cohort.rows) == 11
+    assert cause in failures(cohort)[NAME] and str(raw) not in failures(cohort)[NAME]
+
+
+def test_nan_outside_the_mask_is_harmless(raw, brats):
+    outside = layouts.voxels(file(raw, "seg"))[0] == 0
+    change(raw, "t2", lambda values, affine: (np.where(outside, np.nan, values), affine))
+    assert content(read_raw(raw)) == content(read_raw(brats))
+
+
+def test_identical_scans_count_once(raw):
+    rename(raw, "BraTS20_Training_001")
+    cohort = read_raw(raw)
+    assert len(cohort.rows) == 12 and cohort.skipped[0].reason.startswith("identical to another case")
+    rename(raw, "BraTS20_Training_002", "LGG")
+    assert "different labels" in failures(read_raw(raw))[NAME]
+
+
+def test_a_patients_other_names_share_a_fold(raw):
+    rename(raw, "BraTS20_Training_001")  # the same scan with a revised mask
+    change(raw, "seg", lambda values, affine: (np.roll(values, 1), affine))
+    names = [f"Brats18_SYNTHETIC_{n:03}_1" for n in (2, 4)]
+    write_csv(
+        raw / "name_mapping.csv",
+        [{"BraTS_2018_subject_ID": name, "TCGA_TCIA_subject_ID": "T"} for name in names],
+    )
+    place = {row["case"]: (row["patient"], row["fold"]) for row in read_raw(raw).rows}
+    assert place[NAME] == place["BraTS20_Training_001"] != place[names[0]] == place[names[1]]
+
+
+def test_stems():
+    same = [
+        ["Brats17_TCIA_201_1", "Brats18_TCIA01_201_1", "BraTS19_TCIA01_201_2", "brats_tcia_pat201_0001"],
+        ["Brats17_CBICA_AAB_1", "BraTS19_CBICA_AAB_1"],
+        ["BraTS2021_00008", "BraTS-GLI-00008-000", "BraTS-GLI-00008-001"],
+        ["brats_2013_pat0001_1_HGG", "0001_HGG"],
+        *(["brats_2013_pat0001_1_LGG"], ["BraTS20_Training_001"], ["BraTS20_Training_002"], ["BRATS_001"]),
+    ]
+    stems = [{patient_stem(name) for name in names} for names in same]
+    assert all(len(own) == 1 for own in stems) and len(set.union(*stems)) == len(same)
