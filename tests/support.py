@@ -129,6 +129,17 @@ def alive(processes):
     return [process for process in processes if runs(process)]
 
 
+def ports_until_the_end(process):
+    """Where a process and its descendants listen while it runs. It must succeed."""
+    ports = set()
+    while True:
+        ports |= listeners([psutil.Process(process.pid), *descendants(process.pid)])
+        with suppress(subprocess.TimeoutExpired):
+            output = process.communicate(timeout=0.3)[0]
+            assert process.returncode == 0, output
+            return ports
+
+
 def listeners(processes):
     """The (address, port) pairs that some processes listen on."""
     found = set()

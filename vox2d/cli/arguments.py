@@ -47,6 +47,9 @@ def train(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=int, metavar="N", help="Ray Train workers (default: one per GPU, or 1)"
     )
+    parser.add_argument(
+        "--checkpoint-seconds", type=float, metavar="X", help="least time between them (default: 60)"
+    )
 
 
 def sweep(parser: ArgumentParser) -> None:
