@@ -79,7 +79,7 @@ def test_the_whole_collection_against_pylidc(data):
         by_series[uid].append(file)
     assert (len(files), len(by_series.pop(None)), len(by_series)) == (1319, 283, 1018)
     tally, differences = Counter(), []
-    for line in gzip.open(data / "expected/lidc-nodules.jsonl.gz"):
+    for line in gzip.decompress((data / "expected/lidc-nodules.jsonl.gz").read_bytes()).splitlines():
         scan = json.loads(line)
         z = np.unique(scan["slice_z"])
         readings = agreed_readings(by_series[scan["series"]])

@@ -91,7 +91,6 @@ class TrainSettings(Settings):
     )
     weight_decay: float = Field(1e-4, ge=0, description="the optimiser's weight decay")
     augment: bool = Field(True, description="mirror and turn the cube (2D-ID images are never augmented)")
-    shift: int = Field(0, ge=0, description="also roll the cube by up to this many voxels on each axis")
     average_mirrors: bool = Field(False, description="average each prediction over the cube's mirrorings")
     balance: bool = Field(False, description="draw every class equally often in training")
     normalize: Normalize = Field("none", description="scale the rows of 2D-ID images stored unscaled")

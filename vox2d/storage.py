@@ -76,7 +76,7 @@ def read(url: str, start: int = 0, length: int | None = None) -> bytes:
             file.seek(start)
             return file.read(length)
     with remote(url) as (system, path):
-        return system.cat_file(path) if length is None else system.cat_file(path, start, start + length)
+        return system.cat_file(path, **{} if length is None else {"start": start, "end": start + length})
 
 
 def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
@@ -117,6 +117,12 @@ def remove(url: str) -> None:
         else:
             with remote(url) as (system, path):
                 system.rm_file(path)
+
+
+def remove_empty_folders(url: str) -> None:
+    for folder in sorted(list_tree(url)[1], reverse=True):  # the deepest first
+        with suppress(OSError):
+            os.rmdir(folder)
 
 
 def exists(url: str) -> bool:

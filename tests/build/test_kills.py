@@ -44,9 +44,8 @@ def test_a_killed_build_is_whole_or_refused_and_the_same_command_finishes_it(
     for phase in PHASES:
         points = [number for number, event in enumerate(events, 1) if phase in event]
         for at in chance.sample(points, min(len(points), int(os.environ.get("VOX2D_KILLS", 1)))):
-            assert (
-                build(brats, out := prepare(f"out{at}"), tmp_path / f"log{at}", at, *flags) == -signal.SIGKILL
-            )
+            out = prepare(f"out{at}")
+            assert build(brats, out, tmp_path / f"log{at}", at, *flags) == -signal.SIGKILL
             if (out / "dataset.json").exists():
                 assert vox2d.verify_dataset(out) == []
             else:

@@ -50,7 +50,7 @@ def test_every_file_has_its_checksum_and_no_path(built, brats):
 def test_the_cards_snippets_run(built, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (built / "README.md").read_text(), re.S)
     check = """
-loaded = datasets.load_dataset("./")
+loaded = datasets.load_dataset(os.getcwd())
 assert {name: len(split) for name, split in loaded.items()} == {"train": 8, "validation": 2, "test": 2}
 first = loaded["test"][0]
 assert (images[table["key"].to_pylist().index(first["__key__"])] == first["2did.npy.gz"]).all()

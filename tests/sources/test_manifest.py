@@ -174,8 +174,8 @@ def test_bombs_are_refused_under_a_memory_cap(manifest, tmp_path):
     (tmp_path / "absurd.nii").write_bytes(header(30000, 30000, 30000))
     (tmp_path / "hollow.nii.gz").write_bytes(gzip.compress(header(1000, 1000, 900)))
     (tmp_path / "bomb.nii.gz").write_bytes(gzip.compress(header(4, 4, 4)) + gzip.compress(bytes(2**24)) * 400)
-    mha = "ObjectType = Image\nNDims = 3\nDimSize = 9000 9000 9000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
-    (tmp_path / "absurd.mha").write_text(mha)
+    mha = "ObjectType = Image\nNDims = 3\nDimSize = 9000 9000 9000\nElementType = MET_SHORT\n"
+    (tmp_path / "absurd.mha").write_text(mha + "ElementDataFile = LOCAL\n")
     path = manifest(
         *({"image": name} for name in ("absurd.nii", "hollow.nii.gz", "bomb.nii.gz", "absurd.mha"))
     )

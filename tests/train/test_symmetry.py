@@ -14,19 +14,19 @@ def test_permuting_pixels_equals_turning_the_volume(name, level, seed):
     layout, random = LAYOUTS[name](level), np.random.default_rng(seed)
     cubes = random.random((5, 2, *layout.pixel_of.shape))
     symmetries = Symmetries(layout, torch.device("cpu"))
-    moves = symmetries.draw(5, 3, 2, random)
+    moves = symmetries.draw(5, 3, random)
     found = symmetries.apply(
         torch.from_numpy(np.array([[layout.flatten(c) for c in cube] for cube in cubes])), moves
     )
-    for cube, (order, flips, rolls), image in zip(cubes, moves.reshape(5, 3, 3), found, strict=True):
-        turned = np.roll(np.flip(cube[1].transpose(order), np.flatnonzero(flips)), rolls, (0, 1, 2))
+    for cube, (order, flips), image in zip(cubes, moves.reshape(5, 2, 3), found, strict=True):
+        turned = np.flip(cube[1].transpose(order), np.flatnonzero(flips))
         np.testing.assert_array_equal(image[1], layout.flatten(turned))
 
 
 @pytest.mark.parametrize(("swappable", "count"), [(1, 8), (2, 16), (3, 48)])
 def test_only_equal_axes_are_swapped(swappable, count):
     moves = Symmetries(LAYOUTS["hilbert"](2), torch.device("cpu")).draw(
-        2000, swappable, 0, np.random.default_rng(0)
+        2000, swappable, np.random.default_rng(0)
     )
     assert len(np.unique(moves, axis=0)) == count and (moves[:, swappable:3] == np.arange(swappable, 3)).all()
 

@@ -44,7 +44,7 @@ def test_run_lengths_of_the_ibsi_phantom():
 
 
 def test_first_order_values_of_the_ibsi_phantom():
-    """IBSI measures the whole volume, so it becomes one slice. The moments see levels 42, 128, 170 and 255."""
+    """IBSI measures the whole volume, so it becomes one slice. Its levels are 42, 128, 170 and 255."""
     plane = PHANTOM.reshape(5, -1, 1)
     mean, deviation, skewness, kurtosis, energy, entropy = raw_rows(plane, plane > 0, "mask")[:6, 0]
     assert (round(float(energy), 3), round(float(entropy), 2)) == (0.512, 1.27)

@@ -18,7 +18,7 @@ from vox2d.dataset.shards import Row, deal_shards, pack_shard
 from vox2d.dataset.table import to_parquet
 from vox2d.errors import Damaged
 from vox2d.settings import BuildSettings
-from vox2d.storage import list_folder, remove
+from vox2d.storage import list_folder, remove, remove_empty_folders
 from vox2d.transforms.curve import CURVE_NAME
 
 Staged = tuple[str, int]  # a case's stamp, and a sample's place in it
@@ -71,6 +71,7 @@ def publish(engine: Engine, lease: Lease, cohort: Cohort, settings: BuildSetting
     stale = [file.url for name, file in found.items() if name not in files and _is_ours(name)]
     lease.check()
     engine.map(remove, stale, "Tidying", light=True)
+    remove_empty_folders(out / "images.zarr")
     packer.write(Record.FILE, record.model_copy(update={"files": dict(sorted(files.items()))}).to_bytes())
 
 

@@ -74,9 +74,9 @@ for sample in webdataset.WebDataset(sorted(glob.glob("{split}-*.tar")), shardshu
 ```
 
 ```python
-import datasets
+import os, datasets
 
-print(datasets.load_dataset("./"))
+print(datasets.load_dataset(os.getcwd()))
 ```
 
 `dataset.json` holds the SHA-256 of every file. Stock Zarr reads a missing file as zeros, so check them

@@ -111,7 +111,7 @@ class Training:
         self.network.train()
         for step, images in enumerate(self.batches(team.share(order))):
             if self.symmetries and self.settings.augment:
-                moves = self.symmetries.draw(self.batch_size, self.swappable, self.settings.shift, random)
+                moves = self.symmetries.draw(self.batch_size, self.swappable, random)
                 images = self.symmetries.apply(images, team.share(moves.T).T)
             middle = epoch + (step + 0.5) / len(order)
             total += self.stepper.step(

@@ -79,8 +79,8 @@ def settled(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
     transform, classes = dataset.images(settings.transform).name, dataset.classes
     if settings.normalize != "none" and (transform, dataset.record.settings.normalize) != ("2did", "none"):
         raise Refused("--normalize is for 2D-ID images that were built with --normalize none")
-    if (settings.average_mirrors or settings.shift) and transform not in LAYOUTS:
-        raise Refused(f"--average-mirrors and --shift are for {some(LAYOUTS)}, not {transform}")
+    if settings.average_mirrors and transform not in LAYOUTS:
+        raise Refused(f"--average-mirrors is for {some(LAYOUTS)}, not {transform}")
     if settings.positive and settings.positive not in classes:
         raise Refused(f"--positive must be one of {some(classes)}")
     usual = max(classes, key=lambda name: (name in _DISEASE, name)) if len(classes) == 2 else None
@@ -107,6 +107,7 @@ def _record(dataset: Dataset, settings: TrainSettings, rounds: list[Round], weig
         ct=dataset.record.ct,
         image=dataset.images(settings.transform).kind,
         training=[Seen(patients=seen("patient", one), scans=seen("scan_id", one)) for one in rounds],
+        files={},
     )
 
 

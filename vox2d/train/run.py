@@ -45,7 +45,7 @@ class RunRecord(Sealed):
     ct: bool
     image: ImageKind
     training: list[Seen]  # for each model
-    files: dict[Annotated[str, Field(pattern=r"^[\w-]+\.\w+$")], Stored] = {}  # empty until it is finished
+    files: dict[Annotated[str, Field(pattern=r"^[\w-]+\.\w+$")], Stored]  # empty until it is finished
 
 
 @dataclass(frozen=True)

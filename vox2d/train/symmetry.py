@@ -1,4 +1,4 @@
-"""Mirror, turn and roll the cube behind an image, by permuting the image's pixels.
+"""Mirror and turn the cube behind an image, by permuting the image's pixels.
 
 Flipping a Hilbert matrix as a picture would mean nothing in the scan.
 """
@@ -26,7 +26,7 @@ def swappable_axes(dataset: Dataset) -> int:
 
 
 class Symmetries:
-    """A move is a row of nine numbers: an order of the axes, which of them to mirror, and a roll of each."""
+    """A move is a row of six numbers: an order of the axes, and which of them to mirror."""
 
     def __init__(self, layout: Layout, device: torch.device) -> None:
         self._shape, self._device = layout.pixel_of.shape, device
@@ -35,24 +35,21 @@ class Symmetries:
 
     def mirrorings(self) -> Array:
         flips = product(*((0, 1) if length > 1 else (0,) for length in self._shape))
-        return np.array([(0, 1, 2, *flip, 0, 0, 0) for flip in flips])
+        return np.array([(0, 1, 2, *flip) for flip in flips])
 
-    def draw(self, count: int, swappable: int, shift: int, random: np.random.Generator) -> Array:
+    def draw(self, count: int, swappable: int, random: np.random.Generator) -> Array:
         swappable = min(swappable, sum(length > 1 for length in self._shape))
         orders = np.array([(*order, *range(swappable, 3)) for order in permutations(range(swappable))])
-        flips, rolls = random.integers(0, 2, (count, 3)), random.integers(-shift, shift + 1, (count, 3))
-        return np.hstack([orders[random.integers(len(orders), size=count)], flips, rolls])
+        flips = random.integers(0, 2, (count, 3))
+        return np.hstack([orders[random.integers(len(orders), size=count)], flips])
 
     def apply(self, images: Tensor, moves: Array) -> Tensor:
-        """Each image as it would be after np.roll(np.flip(cube.transpose(order), flips), rolls).
-
-        One move may serve all images.
-        """
+        """Each image as it would be after np.flip(cube.transpose(order), flips). One move may serve all."""
         strides = np.array([self._shape[1] * self._shape[2], self._shape[2], 1])
         steps = []
         for axis, length in enumerate(self._shape):
-            order, flip, roll = moves[:, axis::3].T[..., None]
-            source = (np.arange(length) - roll) % length
+            order, flip = moves[:, axis::3].T[..., None]
+            source = np.arange(length)
             steps.append(np.where(flip, length - 1 - source, source) * strides[order])
         x, y, z = to_device(np.hstack(steps), self._device).split(self._shape, dim=1)
         voxels = (x[:, :, None, None] + y[:, None, :, None] + z[:, None, None, :]).flatten(1)

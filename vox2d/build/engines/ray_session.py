@@ -2,12 +2,14 @@
 
 import logging
 import os
+import signal
 import site
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from vox2d.errors import Refused, require
 
@@ -36,24 +38,34 @@ def ray_session(
         try:
             if address and address != "local":
                 try:
-                    ray.init(address, logging_level=logging.ERROR)
+                    _connect(address)
                 except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
                     raise Refused(f"cannot join the Ray cluster at {address}: {error}") from None
                 yield False
             else:
                 real_home = {"HOME": str(Path.home())}  # workers need its credentials and caches
                 with private_environment(Path(home), worker_environment or {}):
-                    ray.init(
+                    _connect(
                         "local",
                         num_cpus=cores,
                         include_dashboard=False,
                         object_store_memory=256 << 20,  # no image passes through it
-                        logging_level=logging.ERROR,
                         runtime_env={"env_vars": real_home},
                     )
                 yield True
         finally:
             ray.shutdown()
+
+
+def _connect(address: str, **options: Any) -> None:
+    """Ray takes over SIGTERM and exits at once. The caller's own way of stopping is put back."""
+    import ray
+
+    handler = signal.getsignal(signal.SIGTERM)
+    ray.init(address, logging_level=logging.ERROR, **options)
+    if callable(handler):
+        with suppress(ValueError):  # off the main thread, where Ray could not set it either
+            signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager
