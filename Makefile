@@ -23,9 +23,10 @@ wheel: .venv/dev
 bench: .venv/dev benchmarks/.peers
 	$(BIN)/python -m benchmarks $(ONLY)
 
-benchmarks/.peers: benchmarks/peers.txt
+benchmarks/.peers: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet --requirement $<
+	$@/bin/pip install --quiet --no-build-isolation pyradiomics==3.0.1
 	touch $@
 
 pins: .venv/dev

@@ -43,6 +43,7 @@ def nodes(tmp_path_factory):
             "object_store_memory": 100 << 20,
             "include_dashboard": True,
             "dashboard_port": port,
+            "_system_config": {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500},
         }
         cluster = Cluster(
             initialize_head=True, head_node_args=head | {"dashboard_agent_listen_port": free_port()}

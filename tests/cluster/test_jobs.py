@@ -54,18 +54,16 @@ def test_a_build_survives_losing_a_node(nodes, paper):
     [second] = nodes.cluster.worker_nodes
     raylet = second.all_processes["raylet"][0].process.pid
 
-    def is_converting():  # only the texture kernel loads LLVM
+    def converting():  # only the texture kernel loads LLVM
         for worker in support.descendants(raylet):
-            with suppress(psutil.Error):
-                if (
-                    "_call" in worker.cmdline()[0]
-                    and "llvmlite" in Path(f"/proc/{worker.pid}/maps").read_text()
-                ):
-                    return True
-        return False
+            with suppress(psutil.Error, OSError):
+                maps = Path(f"/proc/{worker.pid}/maps")
+                if "_call" in " ".join(worker.cmdline()) and "llvmlite" in maps.read_text():
+                    return worker
+        return None
 
     job = nodes.submit(*command)
-    wait_for(is_converting, pause=0.005)
+    wait_for(converting, pause=0.005).kill()  # it would outlive its raylet long enough to finish
     nodes.cluster.remove_node(second, allow_graceful=False)
     output = job.communicate(timeout=300)[0]
     nodes.add_node()

@@ -56,7 +56,8 @@ def _image(crops: Sequence[Array], mask: Mask, shape: Sequence[int], settings: I
     for features, crop in zip(rows, crops, strict=True):
         if not crop.dtype.isnative or crop.dtype == np.float16:
             crop = crop.astype(np.float64)
-        levels = texture.grey_levels(texture.gather(crop, xs, ys, starts))
+        voxels = texture.gather(crop, xs, ys, starts)
+        levels = texture.quantise(voxels, min(0.0, float(voxels.min())), float(voxels.max()))
         counts = texture.count_slices(levels, *in_slice, starts, *shape[:2], settings.region == "slice")
         pixels, by_level, by_length = (count[filled] for count in counts)
         values = [*_first_order(pixels), *_run_length(by_level, by_length, pixels.sum(axis=1))]

@@ -1,6 +1,7 @@
-"""Count grey levels and runs in every axial slice, visiting only the voxels of the mask.
+"""Count grey levels and runs in every axial slice, visiting only the rectangle around its mask.
 
-A slice's background is one grey level, so its runs are the gaps between the voxels visited.
+The rest of a slice is one grey level, which merely lengthens the first and last run of each line.
+The inner loops have no branches, and index with unsigned numbers, which Numba need not wrap around.
 """
 
 from collections.abc import Callable
@@ -12,13 +13,14 @@ from numba import njit
 from vox2d.volume import Array
 
 GREY_LEVELS, RUN_LEVELS = 256, 16
+_UNCOUNTED = RUN_LEVELS  # the level of pixels outside the region
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     try:
-        return njit(function, cache=True, nogil=True)
+        return njit(function, cache=True, nogil=True, error_model="numpy")
     except RuntimeError:  # a read-only install and home: compile in each process instead
-        return njit(function, nogil=True)
+        return njit(function, nogil=True, error_model="numpy")
 
 
 @_compiled
@@ -39,21 +41,20 @@ def voxels_of(planes: Array) -> tuple[Array, Array, Array]:
 
 @_compiled
 def gather(crop: Array, xs: Array, ys: Array, starts: Array) -> Array:
-    values = np.empty(len(xs), np.float64)
+    values = np.empty(len(xs), crop.dtype)
     for z in range(len(starts) - 1):
         for i in range(starts[z], starts[z + 1]):
             values[i] = crop[xs[i], ys[i], z]
     return values
 
 
-def grey_levels(values: Array) -> Array:
-    low, high = min(0.0, values.min()), values.max()
-    if high == low:
-        return np.zeros(len(values), np.uint8)
-    values -= low
-    values *= GREY_LEVELS
-    values /= high - low
-    return np.minimum(values, GREY_LEVELS - 1, out=values).astype(np.uint8)
+@_compiled
+def quantise(values: Array, low: float, high: float) -> Array:
+    levels = np.zeros(len(values), np.uint8)
+    if high > low:
+        for i in range(len(values)):
+            levels[i] = np.int32(min((values[i] - low) * GREY_LEVELS / (high - low), GREY_LEVELS - 1))
+    return levels
 
 
 @_compiled
@@ -65,61 +66,69 @@ def count_slices(
     The features need only those two sums of the run-length matrix. With `background`, the pixels
     outside the mask count too, at level 0.
     """
-    depth, longest, lines = len(starts) - 1, max(width, height), width + height - 1
+    depth, outside = len(starts) - 1, 0 if background else _UNCOUNTED
     pixels = np.zeros((depth, GREY_LEVELS), np.int64)
-    by_level = np.zeros((depth, RUN_LEVELS), np.int64)
-    by_length = np.zeros((depth, longest + 1), np.int64)
-    reached = np.empty(longest + 2, np.int64)  # how many runs grew to each length
-    # For each line across the slice: the position, level and run length of the last pixel seen on it.
-    last, level_of, length_of = (
-        np.empty(lines, np.int64),
-        np.zeros(lines, np.int64),
-        np.zeros(lines, np.int64),
-    )
-    for z in range(depth):
-        if starts[z] == starts[z + 1]:
-            continue
-        for i in range(starts[z], starts[z + 1]):
-            pixels[z, levels[i]] += 1
-        gaps = by_length[z]
-        reached[:] = 0
-        for direction in range(4):
-            last[:] = -1
-            length_of[:] = 0
-            for i in range(starts[z], starts[z + 1]):
-                level = levels[i] // (GREY_LEVELS // RUN_LEVELS)
-                if background and level == 0:
-                    continue
-                line, position = _on_line(direction, np.int64(xs[i]), np.int64(ys[i]), width)
-                gap = np.uint64(position - last[line] - 1)
-                goes_on = (gap == 0) & (level_of[line] == level) & (length_of[line] > 0)
-                length = length_of[line] * goes_on + 1
-                last[line], level_of[line], length_of[line] = position, level, length
-                reached[np.uint64(length)] += 1
-                by_level[z, level] += length == 1
-                gaps[gap] += 1
-            if background:
-                count = (height, width, lines, lines)[direction]
-                for n in range(count):
-                    size = (
-                        (width, height)[direction] if direction < 2 else min(n + 1, lines - n, width, height)
-                    )
-                    gaps[size - last[n] - 1] += 1
-        if background:
-            pixels[z, 0] += width * height - (starts[z + 1] - starts[z])
-            by_level[z, 0] = gaps[1:].sum()
-        for n in range(1, longest + 1):
-            gaps[n] = gaps[n] * background + reached[n] - reached[n + 1]
-    return pixels, by_level, by_length[:, 1:]
+    by_level = np.zeros((depth, RUN_LEVELS + 1), np.int64)
+    by_length = np.zeros((depth, max(width, height) + 1), np.int64)
+    room = (width + 4) * (height + 4)
+    ends, level_of = np.zeros(room, np.uint32), np.empty(room, np.uint8)
+    for z in np.flatnonzero(np.diff(starts)):
+        own = slice(starts[z], starts[z + 1])
+        values, x, y, histogram = levels[own], xs[own], ys[own], pixels[z]
+        left, top = np.int64(x.min()), np.int64(y[0])
+        plane = np.full((y[-1] - top + 1, x.max() - left + 1), outside, np.uint8)
+        for i in range(len(values)):
+            histogram[values[i]] += 1
+            plane[np.uint64(y[i] - top), np.uint64(x[i] - left)] = values[i] // (GREY_LEVELS // RUN_LEVELS)
+        histogram[0] += background * (width * height - len(values))
+        frame = (left, top, width, height) if background else (0, 0, plane.shape[1], plane.shape[0])
+        for step in ((1, 0), (0, 1), (1, 1), (-1, 1)):
+            for run in range(_find_runs(plane, frame, step, outside, ends[1:], level_of)):
+                length = np.uint64(ends[run + 1] - ends[run])
+                by_level[z, level_of[run]] += length > 0
+                by_length[z, length * (level_of[run] != _UNCOUNTED)] += 1
+    return pixels, by_level[:, :RUN_LEVELS], by_length[:, 1:]
+
+
+@_compiled
+def _find_runs(
+    plane: Array, frame: tuple[int, ...], step: tuple[int, int], outside: int, ends: Array, level_of: Array
+) -> int:
+    """Lay a slice's lines of one direction end to end, and note each run's end and level. Some are empty.
+
+    `frame` is where `plane` starts in the slice, and the slice's size. Returns the number of runs.
+    """
+    (left, top, width, height), (dx, dy) = frame, step
+    (rows, columns), flat = plane.shape, plane.ravel()
+    count, behind, stride = np.uint64(0), 0, np.uint64(dy * columns + dx)
+    from_side = height - dy if dx else 0
+    for line in range(from_side + dy * width):
+        # Lines enter through the side that `dx` points away from, or through the top.
+        x, y = ((dx < 0) * (width - 1), line + dy) if line < from_side else (line - from_side, 0)
+        length = _within(x, y, dx, dy, width, height)[1]
+        first, last = _within(x - left, y - top, dx, dy, columns, rows)
+        level = np.uint8(outside)
+        if first < last:
+            at = np.uint64((y - top + first * dy) * columns + x - left + first * dx)
+            for position in range(behind + first, behind + last):
+                ends[count], level_of[count] = position, level
+                count += np.uint64(flat[at] != level)
+                level, at = flat[at], at + stride
+            ends[count], level_of[count] = behind + last, level
+            count += np.uint64(level != outside)
+        behind += length
+        ends[count], level_of[count] = behind, outside
+        count += np.uint64(1)
+    return np.int64(count)
 
 
 @njit(inline="always")
-def _on_line(direction: int, x: Any, y: Any, width: int) -> tuple[np.uint64, int]:
-    """Which line of a direction a pixel is on (unsigned, to index fast), and how far along it."""
-    if direction == 0:
-        return np.uint64(y), x
-    if direction == 1:
-        return np.uint64(x), y
-    if direction == 2:
-        return np.uint64(y + width - 1 - x), min(x, y)
-    return np.uint64(x + y), min(width - 1 - x, y)
+def _within(x: int, y: int, dx: int, dy: int, width: int, height: int) -> tuple[int, int]:
+    """The range of steps from (x, y) that lie in a rectangle at the origin."""
+    if dx < 0:
+        x = width - 1 - x
+    if dx and dy:
+        return max(-x, -y), min(width - x, height - y)
+    if dx:
+        return -x, (width if 0 <= y < height else 0) - x
+    return -y, (height if 0 <= x < width else 0) - y

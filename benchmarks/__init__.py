@@ -1,0 +1,1 @@
+"""vox2d beside its peers, on the same files in one run. docs/performance.md has the results."""

@@ -1,0 +1,78 @@
+"""Run vox2d's commands and the peers, and print what they cost."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.clock import fastest
+
+ROOT = Path(__file__).parent.parent
+SCRATCH = ROOT / "build/benchmarks"  # ignored by git; delete it to make the inputs again
+OUT = SCRATCH / "out"
+VOX2D = str(Path(sys.executable).with_name("vox2d"))
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Pins this process, and so all that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def run(*command: object, **environment: str) -> None:
+    done = subprocess.run(
+        list(map(str, command)), env=os.environ | environment, cwd=ROOT, capture_output=True
+    )
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr.decode()}")
+
+
+def build_seconds(raw: Path, *flags: object, tries: int = 3, **environment: str) -> float:
+    """A fresh `vox2d build` into OUT."""
+    times = []
+    for _ in range(tries):
+        shutil.rmtree(OUT, ignore_errors=True)
+        times.append(fastest(lambda: run(VOX2D, "build", raw, OUT, *flags, **environment), tries=1))
+    return min(times)
+
+
+def further_case(inputs: dict[int, Path], *flags: object) -> float:
+    """The seconds that each case adds, between a small and a large build. `inputs` is by number of cases."""
+    (few, short), (many, long) = ((count, build_seconds(raw, *flags)) for count, raw in inputs.items())
+    return (long - short) / (many - few)
+
+
+def peer(name: str, *arguments: object) -> tuple[float, np.ndarray]:
+    run(
+        ROOT / "benchmarks/.peers/bin/python",
+        "-m",
+        "benchmarks.peers",
+        name,
+        SCRATCH / "peer.npz",
+        *arguments,
+    )
+    saved = np.load(SCRATCH / "peer.npz")
+    return float(saved["seconds"]), saved["result"]
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1000:,.{0 if seconds >= 0.02 else 1 if seconds >= 0.002 else 2}f} ms"
+
+
+def header(*titles: str) -> None:
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
