@@ -53,14 +53,9 @@ def further_case(inputs: dict[int, Path], *flags: object) -> float:
 
 
 def peer(name: str, *arguments: object) -> tuple[float, np.ndarray]:
-    run(
-        ROOT / "benchmarks/.peers/bin/python",
-        "-m",
-        "benchmarks.peers",
-        name,
-        SCRATCH / "peer.npz",
-        *arguments,
-    )
+    plain = name.startswith("hilbert.")  # these need only our own libraries, and get the current ones
+    python = sys.executable if plain else ROOT / "benchmarks/.peers/bin/python"
+    run(python, "-m", "benchmarks.peers", name, SCRATCH / "peer.npz", *arguments)
     saved = np.load(SCRATCH / "peer.npz")
     return float(saved["seconds"]), saved["result"]
 

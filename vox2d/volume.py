@@ -5,7 +5,7 @@ Arrays are indexed [x, y, z] in the nearest RAS+ orientation, whatever order the
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,11 +24,11 @@ class Grid:
 
     def __init__(self, shape: Sequence[int], affine: Array, slice_mm: Array | None = None) -> None:
         """`slice_mm` holds the true positions along the file's last axis, if they may be uneven."""
-        from nibabel.orientations import inv_ornt_aff, io_orientation
+        from nibabel.orientations import inv_ornt_aff
 
         if not np.isfinite(affine).all() or abs(np.linalg.det(affine[:3, :3])) < 1e-15:
             raise CaseError("the header's voxel size or orientation is invalid; export the scan again")
-        turn = io_orientation(affine)
+        turn = _orientation(tuple(affine.flat))
         self.file_shape, self.file_affine, self._slice_mm = tuple(shape), affine, slice_mm
         self._axes = np.argsort(turn[:, 0]).tolist()  # the file's axis behind each RAS axis
         self._steps = [int(step) for step in turn[:, 1]]  # -1 where a file's axis is flipped
@@ -73,6 +73,13 @@ class Grid:
 
         origin = triple(self.affine[:3, 3].round(2), ", ")
         return f"{triple(self.shape, 'x')} voxels of {triple(self.spacing, 'x')} mm from ({origin})"
+
+
+@lru_cache(16)  # a case's files share one affine, and this takes longer than reading a small file
+def _orientation(affine: tuple[float, ...]) -> Array:
+    from nibabel.orientations import io_orientation
+
+    return io_orientation(np.reshape(affine, (4, 4)))
 
 
 @dataclass(frozen=True)

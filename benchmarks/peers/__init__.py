@@ -1,1 +1,1 @@
-"""The same jobs, done with other tools. They run in their own environment and never import vox2d."""
+"""The same jobs, done with other tools. They run in their own process and never import vox2d."""

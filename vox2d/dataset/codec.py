@@ -8,16 +8,21 @@ from functools import cache
 
 import deflate
 import numpy as np
+from zlib_ng import zlib_ng
 
 from vox2d.dataset.record import MAX_IMAGE_BYTES, ImageKind
 from vox2d.errors import Damaged
 from vox2d.volume import Array
 
-LEVEL = 1  # higher levels take twice as long and gain a few percent on voxels
+LEVEL = 1
+_AS_GZIP = 16 + zlib_ng.MAX_WBITS
 
 
 def compress(image: Array) -> bytes:
-    return bytes(deflate.gzip_compress(np.ascontiguousarray(image, image.dtype.newbyteorder("<")), LEVEL))
+    # Voxels hardly repeat, except for runs of background. Coding only those is up to ten times as fast,
+    # and leaves no search whose outcome could differ between processors.
+    packer = zlib_ng.compressobj(LEVEL, wbits=_AS_GZIP, strategy=zlib_ng.Z_RLE)
+    return packer.compress(np.ascontiguousarray(image, image.dtype.newbyteorder("<")).data) + packer.flush()
 
 
 def decompress(chunk: bytes, kind: ImageKind) -> Array:

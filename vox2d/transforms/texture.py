@@ -27,8 +27,8 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 def voxels_of(planes: Array) -> tuple[Array, Array, Array]:
     """The x and y of each voxel in a [z, y, x] mask, and where in that list each slice starts."""
     depth, height, width = planes.shape
-    room = np.count_nonzero(planes) + 1
-    xs, ys, starts = np.empty(room, np.uint32), np.empty(room, np.uint32), np.zeros(depth + 1, np.int64)
+    xs, ys = np.empty(planes.size, np.uint32), np.empty(planes.size, np.uint32)
+    starts = np.zeros(depth + 1, np.int64)
     count = 0
     for z in range(depth):
         for y in range(height):
@@ -72,11 +72,16 @@ def count_slices(
     by_length = np.zeros((depth, max(width, height) + 1), np.int64)
     room = (width + 4) * (height + 4)
     ends, level_of = np.zeros(room, np.uint32), np.empty(room, np.uint8)
-    for z in np.flatnonzero(np.diff(starts)):
+    for z in range(depth):
+        if starts[z] == starts[z + 1]:
+            continue
         own = slice(starts[z], starts[z + 1])
         values, x, y, histogram = levels[own], xs[own], ys[own], pixels[z]
-        left, top = np.int64(x.min()), np.int64(y[0])
-        plane = np.full((y[-1] - top + 1, x.max() - left + 1), outside, np.uint8)
+        left, right, top = width, 0, np.int64(y[0])
+        for i in range(len(x)):
+            left, right = min(left, x[i]), max(right, x[i])
+        plane = np.empty((y[-1] - top + 1, right - left + 1), np.uint8)
+        plane.fill(outside)
         for i in range(len(values)):
             histogram[values[i]] += 1
             plane[np.uint64(y[i] - top), np.uint64(x[i] - left)] = values[i] // (GREY_LEVELS // RUN_LEVELS)
@@ -99,7 +104,7 @@ def _find_runs(
     `frame` is where `plane` starts in the slice, and the slice's size. Returns the number of runs.
     """
     (left, top, width, height), (dx, dy) = frame, step
-    (rows, columns), flat = plane.shape, plane.ravel()
+    (rows, columns), flat = plane.shape, plane.flat
     count, behind, stride = np.uint64(0), 0, np.uint64(dy * columns + dx)
     from_side = height - dy if dx else 0
     for line in range(from_side + dy * width):
