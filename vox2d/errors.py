@@ -48,6 +48,10 @@ def require(module: str, extra: str, purpose: str) -> None:
         raise Refused(f'{purpose} needs {module}. In the vox2d checkout, run `pip install ".[{extra}]"`')
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def some(names: Iterable[object], most: int = 5) -> str:
     """A list short enough for one line of a message."""
     texts = [str(name) for name in names]

@@ -10,7 +10,7 @@ from vox2d.progress import log
 from vox2d.report.dataset import dataset_page, gallery_rows
 from vox2d.report.gallery import Picture
 from vox2d.report.page import page_url
-from vox2d.report.pictures import data_url, scan_plane
+from vox2d.report.pictures import scan_plane
 from vox2d.report.run import run_page
 from vox2d.sources.case import Sample
 from vox2d.storage import Folder, Location, is_local, write
@@ -69,9 +69,7 @@ def _scans(dataset: Dataset, raw: Location, annotations: Location | None) -> dic
         try:
             for sample in plan.recipe.source.load(case):
                 if isinstance(sample, Sample) and (key := make_key(case.name, sample.part)) in row_of:
-                    pictures[row_of[key]] = Picture(
-                        "the scan and its mask", data_url(scan_plane(sample.volume))
-                    )
+                    pictures[row_of[key]] = Picture("the scan and its mask", scan_plane(sample.volume))
         except CaseError as error:
             log.warning(f"{case.name}: {error.reason} ({error.file})")
     if not pictures:

@@ -22,7 +22,7 @@ def printable(text: str) -> str:
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         clear_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
-        print(clear_bar + printable(record.getMessage()), file=sys.stderr, flush=True)
+        sys.stderr.write(f"{clear_bar}{printable(record.getMessage())}\n")  # Ray Train would echo a print
 
 
 # A job script should show progress without setting up logging first.

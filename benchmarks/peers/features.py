@@ -60,7 +60,9 @@ def pyradiomics(case, region):
 
 
 def flash(case, region):
-    return _work(partial(_radiomics, "flash_radiomics", np.asarray, {"backend": "cpu", "num_threads": 1}), case, region)
+    return _work(
+        partial(_radiomics, "flash_radiomics", np.asarray, {"backend": "cpu", "num_threads": 1}), case, region
+    )
 
 
 def nyxus(case, region):

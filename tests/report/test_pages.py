@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -74,12 +75,13 @@ def test_the_pages_of_a_run_a_comparison_and_a_sweep(hostile, visit):
     results |= {"optimistic": run.metrics, "chosen": run.metrics}
     (hostile / "sweep.html").write_bytes(sweep_page(results, run.predictions.to_pylist()))
     pages = {
-        vox2d.write_report(hostile / "run"): "taken for",
+        vox2d.write_report(hostile / "run"): "test_resnet on hilbert",
         vox2d.compare_runs(hostile / "run", hostile / "run").page: "McNemar",
         hostile / "sweep.html": "optimistic",
     }
     for page, special in pages.items():
         text = visit(page)
+        assert "data:image" not in Path(page).read_text()  # no voxels travel with a model
         assert all(
             part in text for part in [*HOSTILE, special, "ROC", "size only", "Calibration", "worst mistakes"]
         )

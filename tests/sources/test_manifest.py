@@ -108,8 +108,8 @@ def test_unclear_tables_are_refused_with_the_cause(manifest, data, cause):
 
 
 def test_ids_stay_distinct_and_labels_merge(manifest):
-    ids = ["007", "7", "a.b", "a_b", "a%2Eb", "NA", "患者", "../x", "/etc/y"]
-    labels = ["HGG", "hgg ", "HGG", "=1+1", "<script>", "", "NA", "1", "1.0"]
+    ids = ["007", "7", "a.b", "a_b", "a%2Eb", "NA", "患者", "../x", "/etc/y", "v", "w"]
+    labels = ["HGG", "hgg ", "HGG", "=1+1", "<script>", "", "NA", "1", "1.0", "HGG.", "\uff28GG"]
     cohort = read_raw(manifest(*({"id": i, "label": label} for i, label in zip(ids, labels, strict=True))))
     assert sorted(row["case"] for row in cohort.rows) == sorted(ids)
     assert not any(char in row["key"] for row in cohort.rows for char in "./")

@@ -1,6 +1,7 @@
 """Each command: one call into the library, and its result as text."""
 
 import json
+import sys
 from typing import Any
 
 import vox2d
@@ -13,7 +14,8 @@ Options = dict[str, Any]
 
 
 def _show(*lines: object) -> None:
-    print(printable("\n".join(map(str, lines))))
+    encoding = sys.stdout.encoding  # a terminal may lack some letters of users' labels
+    print(printable("\n".join(map(str, lines))).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def demo(options: Options) -> None:

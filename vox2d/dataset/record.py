@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from vox2d.errors import Damaged, Refused, some
+from vox2d.errors import Damaged, Refused, counted, some
 from vox2d.settings import BuildSettings
 from vox2d.storage import Folder, sha256
 
@@ -99,7 +99,7 @@ class Counts(Model):
     failed: dict[str, int]
 
     def __str__(self) -> str:
-        lines = [f"{self.samples:,} samples of {self.patients:,} patients"]
+        lines = [f"{counted(self.samples, 'sample')} of {counted(self.patients, 'patient')}"]
         for split, classes in self.by_split.items():
             lines.append(f"  {split:<11}{some((f'{n:,} {name}' for name, n in classes.items()), 12)}")
         return "\n".join(lines)

@@ -17,8 +17,12 @@ LARGEST_SIDE = 512
 @dataclass(frozen=True)
 class Picture:
     caption: str
-    url: str
+    pixels: Array
     rows: list[str] = field(default_factory=list)  # labels, for a 2D-ID image
+
+    @property
+    def url(self) -> str:
+        return data_url(self.pixels)
 
 
 def row_names(settings: IdentitySettings, channels: list[str], image: ImageKind) -> list[tuple[str, str]]:
@@ -34,14 +38,14 @@ def pictures_of(record: Record, transform: str, image: Array) -> list[Picture]:
         rows = [
             " ".join(names) for names in row_names(record.settings, record.channels, record.images["2did"])
         ]
-        return [Picture("2D-ID, inferior to superior; each row's z-scores", data_url(colours), rows)]
+        return [Picture("2D-ID, inferior to superior; each row's z-scores", colours, rows)]
     channel = max(0, len(record.channels) - 1)
     name = f" ({record.channels[channel]})" if channel else ""
     plane = grey(image[min(channel, len(image) - 1)])
     step = -(-max(plane.shape) // LARGEST_SIDE)
     shown = upright(plane) if transform == "slice" else plane[::step, ::step]
-    pictures = [Picture(transform + name, data_url(shown))]
+    pictures = [Picture(transform + name, shown)]
     if transform == "hilbert":
         planes = three_planes(np.asarray(hilbert_volume(plane)))
-        pictures.append(Picture("the volume it unfolds to: axial, coronal, sagittal", data_url(planes)))
+        pictures.append(Picture("the volume it unfolds to: axial, coronal, sagittal", planes))
     return pictures

@@ -3,30 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vox2d.dataset.reader import Dataset
 from vox2d.dataset.shards import Row
 from vox2d.report import scores
 from vox2d.report.charts import Chart, chart
-from vox2d.report.gallery import pictures_of
 from vox2d.report.page import render
 from vox2d.report.scores import Metrics
 from vox2d.settings import TrainSettings
 
-MISTAKES, PICTURED = 12, 4
+MISTAKES = 12
 
 
-def run_page(
-    settings: TrainSettings, metrics: Metrics, predictions: Sequence[Row], dataset: Dataset | None = None
-) -> bytes:
-    """With the `dataset`, the worst mistakes are pictured. A page with pictures holds the scans' voxels."""
-    gallery = []
-    if dataset:
-        images, keys = dataset.images(settings.transform), list(dataset.column("key"))
-        for row in _worst(predictions)[:PICTURED]:
-            pictures = pictures_of(dataset.record, images.name, images[keys.index(row["key"])])
-            gallery.append((f"{row['key']}: {row['label']}, taken for {row['predicted']}", pictures))
+def run_page(settings: TrainSettings, metrics: Metrics, predictions: Sequence[Row]) -> bytes:
+    """It pictures no sample: a run may go to people who must not see the scans."""
     title = f"{settings.model} on {settings.transform} images"
-    return _page(title, {"model": metrics}, {"model": predictions}, settings=settings, gallery=gallery)
+    return _page(title, {"model": metrics}, {"model": predictions}, settings=settings)
 
 
 def sweep_page(results: Metrics, predictions: Sequence[Row]) -> bytes:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
+from vox2d.errors import counted
+
 Metrics = Mapping[str, Any]
 Table = list[list[str]]  # the first row is the header
 
@@ -40,14 +42,14 @@ def _cell(metrics: Metrics, name: str) -> str:
 def method(metrics: Metrics) -> str:
     positive = f"Positive class: {metrics['positive']}." if metrics["positive"] else "Classes are averaged."
     return (
-        f"{metrics['samples']:,} held-out samples of {metrics['patients']:,} patients; "
+        f"{counted(metrics['samples'], 'held-out sample')} of {counted(metrics['patients'], 'patient')}; "
         f"{metrics['protocol']}. 95% intervals resample patients. {positive}"
     )
 
 
 def cautions(metrics: Metrics) -> Iterator[str]:
     if metrics["patients"] < FEW_PATIENTS:
-        yield f"With only {metrics['patients']} held-out patients, scores and intervals alike mean little."
+        yield "With so few held-out patients, scores and intervals alike mean little."
     bar = max(baseline["accuracy"] for baseline in metrics["baselines"].values())
     if (metrics["intervals"]["accuracy"] or [0])[0] <= bar:
         yield "The accuracy's interval does not clear the better baseline."

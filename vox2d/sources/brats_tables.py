@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from vox2d.sources.brats_names import GRADES, patient_stem
 from vox2d.sources.tables import class_names, is_blank, read_table
 
-_NAME_COLUMN = re.compile(r"brats.*|(tcga_tcia_|local_)?(id|name|case|subject|patient)(_?(id|name))?")
+_NAME_COLUMN = re.compile(r"bra_?ts.*|(tcga_tcia_|local_)?(id|name|case|subject|patient)(_?(id|name))?")
 _LABEL_COLUMNS = ("label", "grade")
 
 

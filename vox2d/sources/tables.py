@@ -85,13 +85,16 @@ def _clean(cell: str) -> str:
 
 
 def class_names(cells: Iterable[str]) -> dict[str, str | None]:
-    """The class of each label cell. Spellings that differ in case or spacing take the commonest one."""
+    """The class of each label cell. Spellings that differ in case, spacing or a full stop are one."""
 
     def plain(cell: str) -> str:
-        return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(cell.split()))
+        return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(cell.replace("\0", " ").split()))
+
+    def meaning(cell: str) -> str:
+        return unicodedata.normalize("NFKC", plain(cell)).casefold().removesuffix(".")
 
     counts = Counter(cells)
     spelling: dict[str, str] = {}
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
-        spelling.setdefault(plain(cell).casefold(), plain(cell))
-    return {cell: None if is_blank(cell) else spelling[plain(cell).casefold()] for cell in counts}
+        spelling.setdefault(meaning(cell), plain(cell))  # the commonest names the class
+    return {cell: None if is_blank(cell) else spelling[meaning(cell)] for cell in counts}

@@ -140,5 +140,5 @@ def _finish(job: Job, record: RunRecord) -> None:
     files = {name: Stored(**stored) for result in results for name, stored in result["files"].items()}
     files[PREDICTIONS] = Stored.write(folder, PREDICTIONS, to_parquet(predictions, first=()))
     files[METRICS] = Stored.write(folder, METRICS, json.dumps(metrics, indent=1).encode())
-    folder.write("report.html", run_page(job.settings, metrics, predictions, job.dataset))
+    folder.write("report.html", run_page(job.settings, metrics, predictions))
     folder.write(RunRecord.FILE, record.model_copy(update={"files": files}).to_bytes())

@@ -7,15 +7,16 @@ from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import ray
-from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train import TrainingFailedError
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch import config as torch_backend
+from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
 
 from vox2d.build.engines.ray import RayEngine
 from vox2d.build.engines.ray_session import ray_session
 from vox2d.build.engines.workers import usable_cores
 from vox2d.build.staging import Staging
-from vox2d.errors import Refused, Vox2dError
+from vox2d.errors import Refused, Vox2dError, counted
 from vox2d.progress import log
 from vox2d.train.loop import Diverged, Job, train_rounds
 
@@ -26,7 +27,6 @@ def train_on_ray(job: Job, address: str | None, workers: int | None, gpu: bool |
     with ray_session(address, max(workers or 1, usable_cores())) as own, TemporaryDirectory() as scratch:
         job.lease.check_shared(RayEngine(None, own))
         scaling = _scaling(workers, gpu, own)
-        log.info(f"Training on {scaling.num_workers} {'GPU' if scaling.use_gpu else 'CPU'} workers")
         trainer = TorchTrainer(
             _work,
             train_loop_config={"job": job},
@@ -37,6 +37,7 @@ def train_on_ray(job: Job, address: str | None, workers: int | None, gpu: bool |
                 name=f"vox2d-{secrets.token_hex(6)}",
                 storage_path=scratch if own else gettempdir(),
                 failure_config=FailureConfig(max_failures=RESTARTS),
+                logging_config=LoggingConfig(log_level="WARNING"),
             ),
         )
         logging.getLogger("ray.train").setLevel(logging.WARNING)
@@ -52,6 +53,7 @@ def train_on_ray(job: Job, address: str | None, workers: int | None, gpu: bool |
 
 def _work(config: dict[str, Job]) -> None:
     job = config["job"]
+    logging.getLogger("timm").setLevel(logging.WARNING)
     try:
         train_rounds(job, get_device())
     except Diverged as error:  # every worker sees this at once, and a restart would only repeat it
@@ -62,6 +64,7 @@ def _scaling(workers: int | None, gpu: bool | None, own: bool) -> ScalingConfig:
     gpus = int(ray.cluster_resources().get("GPU", 0))
     gpu = gpus > 0 if gpu is None else gpu
     workers = workers or (max(1, gpus) if gpu else 1)
+    log.info(f"Training on {counted(workers, 'GPU worker' if gpu else 'CPU worker')}")
     if gpu:
         if own and workers > gpus:
             raise Refused(f"{workers} GPU workers were asked for, but this machine has {gpus} GPUs")

@@ -98,7 +98,7 @@ def count_slices(
 @_compiled
 def _find_runs(
     plane: Array, frame: tuple[int, ...], step: tuple[int, int], outside: int, ends: Array, level_of: Array
-) -> int:
+) -> np.int64:
     """Lay a slice's lines of one direction end to end, and note each run's end and level. Some are empty.
 
     `frame` is where `plane` starts in the slice, and the slice's size. Returns the number of runs.

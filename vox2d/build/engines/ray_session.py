@@ -19,6 +19,7 @@ PRIVATE = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled://",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # no other node could take over
 }
 
 
@@ -50,11 +51,17 @@ def ray_session(
                         num_cpus=cores,
                         include_dashboard=False,
                         object_store_memory=256 << 20,  # no image passes through it
-                        runtime_env={"env_vars": real_home},
+                        runtime_env={"env_vars": real_home, "worker_process_setup_hook": _hush},
                     )
                 yield True
         finally:
             ray.shutdown()
+
+
+def _hush() -> None:
+    """Without a dashboard, this part of Ray Train complains every second."""
+    name = "ray.train.v2._internal.execution.controller.placement_group_cleaner"
+    logging.getLogger(name).addFilter(lambda record: record.levelno > logging.WARNING)
 
 
 def _connect(address: str, **options: Any) -> None:
