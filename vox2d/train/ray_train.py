@@ -7,10 +7,9 @@ from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import ray
-from ray.train import TrainingFailedError
+from ray.train import FailureConfig, LoggingConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch import config as torch_backend
-from ray.train.v2.api.config import FailureConfig, LoggingConfig, RunConfig, ScalingConfig
 
 from vox2d.build.engines.ray import RayEngine
 from vox2d.build.engines.ray_session import ray_session
@@ -33,7 +32,7 @@ def train_on_ray(job: Job, address: str | None, workers: int | None, gpu: bool |
             scaling_config=scaling,
             torch_config=_OneMachine(folder=scratch) if own else None,
             # Checkpoints go to the run's own folder. A fresh name keeps Ray from resuming anything itself.
-            run_config=RunConfig(
+            run_config=RunConfig(  # type: ignore[call-arg]  # mypy sees Ray Train's old class
                 name=f"vox2d-{secrets.token_hex(6)}",
                 storage_path=scratch if own else gettempdir(),
                 failure_config=FailureConfig(max_failures=RESTARTS),

@@ -1,0 +1,50 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+import vox2d
+from tests.support import cli, with_environment, write_csv
+from vox2d.cli import COMMANDS, _parser, main
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "vox2d", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "vox2d.cli" in loaded and not loaded & {"torch", "ray", "dask", "numba", "numpy"}
+
+
+def test_the_training_loop_needs_no_ray():
+    subprocess.run(
+        [sys.executable, "-c", "import sys, vox2d.train.pipeline; sys.exit('ray' in sys.modules)"], check=True
+    )
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_help_has_an_example_that_parses(name, capsys):
+    with pytest.raises(SystemExit):
+        main([name, "--help"])
+    example = shlex.split(capsys.readouterr().out.rpartition("example:")[2])
+    assert example[:2] == ["vox2d", name] and _parser(name).parse_args(example[1:]).command
+
+
+def test_labels_print_on_a_terminal_that_lacks_their_letters(spots, tmp_path):
+    row = {
+        "id": 1,
+        "patient": 1,
+        "label": "é",
+        "image": spots.parent / "0.nii",
+        "mask": spots.parent / "mask.nii",
+    }
+    manifest = write_csv(tmp_path / "manifest.csv", [row])
+    assert r"1 \xe9" in cli("check", manifest, env=with_environment(PYTHONIOENCODING="ascii"))
+
+
+def test_the_demo(tmp_path, capsys):
+    assert main(["demo", str(tmp_path)]) == 0
+    said, *reports = capsys.readouterr().out.splitlines()
+    assert "synthetic" in said and sorted(reports) == sorted(map(str, tmp_path.rglob("report.html")))
+    assert len(reports) == 4 and vox2d.verify_dataset(tmp_path / "datasets/lidc") == []
+    assert main(["demo", str(tmp_path / "raw")]) == 2

@@ -1,0 +1,96 @@
+"""The manual's commands and snippets, in its order, on synthetic scans."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+
+import nibabel
+import numpy as np
+import pytest
+import yaml
+
+import vox2d
+from tests.support import QUICK_FLAGS, ROOT, write_csv
+from vox2d.cli import COMMANDS, _parser, main
+
+PAGES = [ROOT / "README.md"]
+PAGES += [ROOT / name for name in re.findall(r"^\| \[.*\]\((docs/.*\.md)\)", PAGES[0].read_text(), re.M)]
+QUICKLY = [*QUICK_FLAGS, "--epochs=1"]
+
+
+@pytest.fixture(scope="module")
+def home(brats, lidc, spots, tmp_path_factory):
+    """A folder with the data that the pages name."""
+    data = tmp_path_factory.mktemp("docs") / "data"
+    for name, folder in {"BraTS2018": brats, "LIDC-IDRI": lidc, "scans": spots.parent}.items():
+        shutil.copytree(folder, data / name)
+    for name, count in {"manifest.csv": 24, "new.csv": 1}.items():
+        (data / "scans" / name).write_text("\n".join(spots.read_text().splitlines()[: 1 + count]))
+    write_csv(
+        data / "labels.csv", [{"id": case.name, "label": case.parent.name} for case in brats.glob("*/*")]
+    )
+    (data / "npz").mkdir()
+    image, mask = (nibabel.load(spots.parent / name).get_fdata() for name in ("1.nii", "mask.nii"))
+    np.savez(data / "npz/first.npz", image=image, mask=mask, label="spot")
+    return data.parent
+
+
+def follow(line):
+    """Commands that need a cluster are only parsed. Those in tests/cluster run on one."""
+    program, *words = shlex.split(line, comments=True)
+    if program == "vox2d" and ("s3://" in line or words[0] == "sweep"):
+        _parser(words[0]).parse_args(words)
+    elif program == "vox2d":
+        assert main(words + QUICKLY * (words[0] == "train")) == 0, line
+    elif program == "make":
+        assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
+    else:
+        assert all((ROOT / word).exists() for word in words if word.endswith((".py", ".yaml")))
+
+
+def test_the_manual(home, monkeypatch):
+    monkeypatch.chdir(home)
+    assert set(PAGES[1:]) == set(ROOT.glob("docs/*.md"))
+    for page in PAGES:
+        for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S):
+            if language == "python":
+                exec(block, {"__name__": "__main__"})
+            elif language == "yaml":
+                assert yaml.safe_load(block)
+            elif language == "sh":
+                for line in block.splitlines():
+                    follow(line)
+    assert vox2d.open_dataset("datasets/npz").images("histogram")[0].sum() == 12**3
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_flags_exist(page):
+    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / path).exists()
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower().replace("-", " ")
+    helps = " ".join(
+        _parser(name)._subparsers._group_actions[0].choices[name].format_help() for name in COMMANDS
+    )
+    assert set(re.findall(r"`(--[a-z-]+)", page.read_text())) <= set(re.findall(r"--[a-z-]+", helps))
+
+
+def test_the_job_scripts(home, monkeypatch, capsys):
+    def script(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        try:
+            runpy.run_path(str(ROOT / name))
+        except SystemExit as stop:
+            assert stop.code == 0
+
+    monkeypatch.chdir(home)
+    script("pipelines/brats_2did_unscaled.py", "data/BraTS2018", "jobs/brats")
+    script("training/brats_resnet50.py", "jobs/brats", "jobs/resnet", *QUICKLY)
+    assert vox2d.open_run("jobs/resnet").record.settings.optimizer == "rmsprop"
+    script("pipelines/nodules_context.py", "data/LIDC-IDRI", "jobs/nodules")
+    script("training/nodules_resnet18.py", "jobs/nodules", "jobs/recipe", *QUICKLY)
+    script("pipelines/lidc_hilbert.py", "data/LIDC-IDRI", "jobs/lidc", "--level=4")
+    script("training/lidc_inception.py", "data/LIDC-IDRI", "jobs/lidc", "jobs/inception", *QUICKLY)
+    assert re.search(r"(?s)McNemar.*first reader's outlines alone: \d of 2", capsys.readouterr().out)
