@@ -77,6 +77,19 @@ def test_other_settings_and_fewer_samples_need_overwrite(raw, build, tmp_path):
     assert vox2d.verify_dataset(out) == []
 
 
+def test_an_edited_card_is_kept_and_no_path_is_stored(raw, build, tmp_path):
+    (raw / "HGG/Brats18_EMPTY_1_1").mkdir()
+    for _ in range(2):
+        with pytest.raises(vox2d.CasesFailed) as failed:
+            build()
+        assert failed.value.result.failed[0].file.startswith(str(raw))
+    assert str(raw).encode() not in (tmp_path / "out/.build/outcome").read_bytes()
+    (raw / "HGG/Brats18_EMPTY_1_1").rmdir()
+    (tmp_path / "out/README.md").write_text("my terms")
+    build()
+    assert [copy.read_text() for copy in (tmp_path / "out/.build").glob("*.md")] == ["my terms"]
+
+
 def test_the_old_dataset_stays_when_nothing_converts(raw, build, tmp_path):
     build()
     before = files_of(tmp_path / "out")

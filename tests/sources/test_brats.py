@@ -113,3 +113,30 @@ def test_stems():
     ]
     stems = [{patient_stem(name) for name in names} for names in same]
     assert all(len(own) == 1 for own in stems) and len(set.union(*stems)) == len(same)
+
+
+def labels_from(raw, table, *rows):
+    cohort = read_raw(raw, write_csv(table, rows), transforms=["slice"])
+    assert not failures(cohort)
+    return {row["case"]: row["label"] for row in cohort.rows if row["label"]}, cohort
+
+
+def test_labels_other_than_grades_replace_the_grades(brats, tmp_path):
+    layouts.kaggle_2020(brats, kaggle := tmp_path / "kaggle")
+    (kaggle / "label_mapping.csv").write_text("value,meaning\n1,core\n")
+    for raw, name in {brats: NAME, kaggle: "BraTS20_Training_356"}.items():
+        row = {"id": name, "label": "mutant", "site_contact": "private"}
+        labels, cohort = labels_from(raw, tmp_path / "idh.csv", row)
+        assert labels == {name: "mutant"} and "private" not in str(cohort.rows)
+
+
+def test_a_label_goes_to_no_other_visit_or_row_number(brats, tmp_path):
+    layouts.release_2024(brats, raw := tmp_path / "raw")
+    rows = [
+        {"id": 2, "case": "BraTS-GLI-00003-100", "label": "+", "brats_year": 2024},
+        {"id": 3, "case": "BraTS-GLI-00004-101", "label": "+", "brats_year": 2024},
+        {"id": 4, "case": "BraTS2021_00005", "label": "-", "brats_year": 2024},
+    ]
+    labels, cohort = labels_from(raw, tmp_path / "labels.csv", *rows)
+    assert labels == {"BraTS-GLI-00003-100": "+", "BraTS-GLI-00005-100": "-"}
+    assert cohort.counts().patients == 12

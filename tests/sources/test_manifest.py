@@ -57,6 +57,7 @@ def test_a_dicom_folder_knows_that_it_is_ct(manifest, tmp_path):
     for one in ct_slices("Jo", "1.2", VALUES):
         one.save_as(tmp_path / f"series/IM{one.InstanceNumber}", enforce_file_format=True)
     assert content(read_raw(manifest({"image": "series\\"}))) == expected != content(read_raw(manifest()))
+    assert "CT, not MR" in failures(read_raw(manifest({"image": "series", "modality": "MR"})))["0"]
 
 
 def test_a_missing_extra_is_named(manifest, tmp_path, monkeypatch):
@@ -186,3 +187,25 @@ def test_bombs_are_refused_under_a_memory_cap(manifest, tmp_path):
     output = cli("check", path, "--workers=1", status=1, preexec_fn=cap)
     assert "2 failed: the header claims a size beyond the limit" in output
     assert "inflates far past" in output and "too short for" in output
+
+
+def test_one_scan_under_two_names_is_one_patient_unless_all_share_it(manifest, tmp_path):
+    save(tmp_path / "copy.nii.gz", VALUES.astype(np.float32), AFFINE)
+    save(tmp_path / "b.nii", VALUES + 1, AFFINE)
+    rows = [{"image": name} for name in ("a.nii", "copy.nii.gz", "b.nii")]
+    assert [row["patient"] for row in read_raw(manifest(*rows)).rows] == ["0", "0", "2"]
+    assert read_raw(manifest({}, {})).counts().patients == 2
+    with pytest.raises(Refused, match="one scan is in more than one split: 0, 1"):
+        read_raw(
+            manifest(*(row | {"split": s} for row, s in zip(rows, ["train", "test", "val"], strict=True)))
+        )
+
+
+def test_what_counts_as_ct(manifest, tmp_path):
+    ct = content(read_raw(manifest({"modality": "CT"})))
+    for name, is_ct in {"CTA": True, "ct_chest": True, "HRCT": True, "SPECT": False, "OCT": False}.items():
+        assert (content(read_raw(manifest({"modality": name}))) == ct) == is_ct
+    with pytest.raises(Refused, match="two kinds"):
+        read_raw(manifest({"modality": "PET/CT"}))
+    save(tmp_path / "b.nii", VALUES / 900, AFFINE)
+    assert "not in HU" in failures(read_raw(manifest({"image": "b.nii", "modality": "CT"})))["0"]

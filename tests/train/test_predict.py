@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vox2d
-from tests.support import QUICK, spot_centre, write_csv
+from tests.support import QUICK, save, spot_centre, write_csv
 from vox2d.demo.synthetic import write_lidc
 
 
@@ -24,9 +24,8 @@ def test_the_heat_map_peaks_on_the_planted_spot_on_the_scans_own_grid(spots, spo
     turn, rows = [[2, -1], [0, 1], [1, -1]], []
     nibabel.save(nibabel.load(spots.parent / "mask.nii").as_reoriented(turn), tmp_path / "mask.nii")
     for number in (1, 3, 5):
-        nibabel.save(
-            nibabel.load(spots.parent / f"{number}.nii").as_reoriented(turn), tmp_path / f"{number}.nii"
-        )
+        turned = nibabel.load(spots.parent / f"{number}.nii").as_reoriented(turn)
+        save(tmp_path / f"{number}.nii", turned.get_fdata() + 1, turned.affine)  # not a scan that it knows
         rows.append({"id": f"new{number}", "image": f"{number}.nii", "mask": "mask.nii", "label": "=1+1"})
     vox2d.predict_scans(
         spots_run.folder.url, write_csv(tmp_path / "new.csv", rows), tmp_path / "out.csv", explain=tmp_path
@@ -81,3 +80,25 @@ def test_changed_weights_are_not_loaded(spots, spots_run, tmp_path):
     shutil.copy(run / "model-0.safetensors", run / "model-1.safetensors")
     with pytest.raises(vox2d.Damaged, match="checksum"):
         vox2d.predict_scans(run, spots, tmp_path / "out.csv")
+
+
+def test_sequences_go_by_name_and_a_renamed_training_scan_is_marked(spots, tmp_path):
+    def manifest(name, prefix, sequences):
+        rows = [
+            {
+                "id": f"{prefix}{n}",
+                "patient": f"{prefix}{n}",
+                "label": n % 2,
+                "mask": spots.parent / "mask.nii",
+            }
+            | {f"image_{s}": spots.parent / f"{n + 50 * (s == 't2')}.nii" for s in sequences}
+            for n in range(8)
+        ]
+        return write_csv(tmp_path / name, rows)
+
+    vox2d.build_dataset(manifest("old.csv", "a", ["t2", "t1"]), tmp_path / "data", level=3, sequences=["t1"])
+    run = vox2d.train_model(tmp_path / "data", tmp_path / "run", **QUICK)
+    rows = vox2d.predict_scans(tmp_path / "run", manifest("new.csv", "b", ["t2", "t1"]), tmp_path / "out.csv")
+    assert sum(not row["in_training"] for row in rows) == len(run.predictions) == 2
+    with pytest.raises(vox2d.Refused, match="no column image_t1"):
+        vox2d.predict_scans(tmp_path / "run", manifest("other.csv", "c", ["t2"]), tmp_path / "out.csv")

@@ -11,7 +11,7 @@ import vox2d
 from tests.support import QUICK, write_csv
 from vox2d.dataset.record import ImageKind
 from vox2d.settings import TrainSettings
-from vox2d.train import batches, loop
+from vox2d.train import batches, loop, stepper
 from vox2d.train.network import Network
 from vox2d.train.stepper import learning_rate
 
@@ -139,6 +139,21 @@ def test_requests_that_make_no_sense_are_refused(built, spots, spots_run, tmp_pa
         with pytest.raises(vox2d.Refused, match=cause):
             vox2d.train_model(built, folder, **QUICK)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_run_that_fails_with_nothing_saved_frees_its_folder(built, tmp_path):
+    with pytest.raises(loop.Diverged):
+        vox2d.train_model(built, tmp_path, **QUICK | {"optimizer": "sgdm", "learning_rate": 1e30})
+    assert vox2d.train_model(built, tmp_path, **QUICK).metrics["samples"] == 2
+
+
+def test_momentum_survives_an_overflow_in_the_first_step(monkeypatch):
+    monkeypatch.setattr(stepper, "_half_type", lambda device: torch.float16)
+    network = torch.nn.Linear(64, 2)
+    steps = stepper.Stepper(network, TrainSettings(optimizer="sgdm"), torch.device("cpu"))
+    steps.step(torch.full((2, 64), 1e4), torch.tensor([0, 1]), 2, 0.1)
+    assert not network.weight.grad.isfinite().all()
+    assert not any(state["momentum_buffer"].any() for state in steps.optimizer.state.values())
 
 
 def test_compare(spots_run, spots_dataset, built, tmp_path):

@@ -85,9 +85,10 @@ def _patients(members: Sequence[Member]) -> dict[str, str]:
         return name
 
     holder: dict[str, str] = {}
-    for member in members:
-        scan = member.sample.row.get("scan_id")
-        for alias in [*member.case.aliases, *([scan] if scan else [])]:
+    scans = [member.sample.row.get("scan_id") for member in members]
+    is_template = len(set(scans)) == 1  # everyone's mask is drawn on one atlas
+    for member, scan in zip(members, scans, strict=True):
+        for alias in [*member.case.aliases, *([scan] if scan and not is_template else [])]:
             first, second = sorted(
                 [root(holder.setdefault(alias, member.case.patient)), root(member.case.patient)]
             )
@@ -116,7 +117,8 @@ def _without_duplicates(members: list[Member], skipped: list[Skipped], known: se
     twins = defaultdict(list)
     for member in members:
         row = member.sample.row
-        twins[row.get("scan_id") or row["key"], row["mask_voxels"], member.sample.digest].append(member)
+        scan = row.get("scan_id") if member.case.copies_count_once else None
+        twins[scan or row["key"], row["mask_voxels"], member.sample.digest].append(member)
     by_key = defaultdict(list)
     for same in twins.values():
         labels = sorted({member.sample.row["label"] for member in same} - {None})
@@ -142,7 +144,8 @@ def _add_folds(rows: list[Row], members: list[Member], previous: Previous, seed:
     for row, member in zip(rows, members, strict=True):
         labels[row["patient"]].append(row["label"])
         if (split := member.case.split) and splits.setdefault(row["patient"], split) != split:
-            raise Refused(f"the patient {row['patient']} is in more than one split")
+            cases = (other["case"] for other in rows if other["patient"] == row["patient"])
+            raise Refused(f"one patient or one scan is in more than one split: {some(cases)}")
     kept: dict[str, int] = {}
     if previous.settings and previous.settings.seed == seed:
         patient_now = {row["case"]: row["patient"] for row in rows}

@@ -11,7 +11,7 @@ from vox2d.build.convert import Converted, convert
 from vox2d.build.engines import Engine, lasting_folder, open_engine
 from vox2d.build.lease import Lease, lease
 from vox2d.build.plan import Plan, fatal, open_raw
-from vox2d.build.previous import Previous, check_target
+from vox2d.build.previous import Previous, check_target, keep_edited_card
 from vox2d.build.publish import publish
 from vox2d.build.recipe import Recipe
 from vox2d.build.staging import Staging
@@ -85,7 +85,8 @@ def _up_to_date(engine: Engine, held: Lease, plan: Plan) -> Outcome | None:
                 partial(damage, dataset), list(dataset.record.files), "Checksums", light=True
             )
             if not any(damaged) and not strays(dataset):
-                skipped = [Skipped(*skip) for skip in last["skipped"]]
+                with_files = {skip[:3]: skip for skip in plan.skipped}
+                skipped = [with_files.get(tuple(skip), Skipped(*skip)) for skip in last["skipped"]]
                 return Outcome(plan.recipe.source.name, len(plan.cases), 0, dataset.record.counts, skipped)
     return None
 
@@ -104,11 +105,12 @@ def _build(engine: Engine, held: Lease, plan: Plan, overwrite: bool) -> Outcome:
     if not overwrite:
         previous.refuse_loss(cohort.rows, cohort.skipped)
     if cohort.rows:
+        keep_edited_card(held.folder)
         publish(engine, held, cohort, recipe.settings)
         engine.map(held.folder.remove, staging.cases_other_than(plan.stamps), "Tidying", light=True)
         if not any(result.failed for result, _ in results):  # or the next run has something to retry
-            checksum = Record.read(held.folder).checksum
-            staging.save("outcome", {"plan": plan.digest, "dataset": checksum, "skipped": cohort.skipped})
+            checksum, skipped = Record.read(held.folder).checksum, [skip[:3] for skip in cohort.skipped]
+            staging.save("outcome", {"plan": plan.digest, "dataset": checksum, "skipped": skipped})
     fresh = sum(is_fresh for _, is_fresh in results)
     return Outcome(recipe.source.name, len(tasks), fresh, cohort.counts(), cohort.skipped)
 

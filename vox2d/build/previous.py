@@ -9,12 +9,13 @@ from typing import Any
 from vox2d.build.lease import LOCKS
 from vox2d.build.staging import BUILD, Staging
 from vox2d.dataset.reader import Dataset
-from vox2d.dataset.record import Record
+from vox2d.dataset.record import CARD, Record
 from vox2d.dataset.shards import Row
 from vox2d.errors import Damaged, Refused, some
+from vox2d.progress import log
 from vox2d.settings import BuildSettings
 from vox2d.sources.case import Skipped
-from vox2d.storage import Folder, is_local, list_folder
+from vox2d.storage import Folder, is_local, list_folder, sha256
 
 _REMEMBERED = ("key", "case", "patient", "label", "fold")
 
@@ -37,6 +38,15 @@ def check_target(raw: str, out: Folder) -> None:
 
 def _was_ours(out: Folder) -> bool:
     return out.has(Record.FILE) and b'"vox2d-dataset"' in out.read(Record.FILE)[:100]
+
+
+def keep_edited_card(out: Folder) -> None:
+    """People add their own terms to the card, which a build writes anew."""
+    with suppress(Damaged, Refused):
+        card = out.read(CARD)
+        if (checksum := sha256(card)) != Record.read(out).files[CARD].sha256:
+            out.write(copy := f"{BUILD}/README-{checksum[:8]}.md", card)
+            log.warning(f"{CARD} was edited, and is written anew. Your version is now {out / copy}")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from vox2d.dataset import arrays
 from vox2d.dataset.card import card
 from vox2d.dataset.croissant import croissant
 from vox2d.dataset.reader import Dataset
-from vox2d.dataset.record import FILE_NAME, SAMPLES, SKIPPED, ImageKind, Record, Stored
+from vox2d.dataset.record import CARD, FILE_NAME, SAMPLES, SKIPPED, ImageKind, Record, Stored
 from vox2d.dataset.shards import Row, deal_shards, pack_shard
 from vox2d.dataset.table import to_parquet
 from vox2d.errors import Damaged
@@ -63,7 +63,7 @@ def publish(engine: Engine, lease: Lease, cohort: Cohort, settings: BuildSetting
         counts=cohort.counts(),
         files=dict(sorted(files.items())),
     )
-    files["README.md"] = packer.write("README.md", card(record))
+    files[CARD] = packer.write(CARD, card(record))
     files["croissant.json"] = packer.write("croissant.json", croissant(record))
     [files["report.html"]] = engine.map(packer.report, [record], "Report")
 

@@ -11,7 +11,7 @@ from vox2d.errors import Damaged, Refused, counted, some
 from vox2d.settings import BuildSettings
 from vox2d.storage import Folder, sha256
 
-SAMPLES, SKIPPED = "samples.parquet", "skipped.parquet"
+SAMPLES, SKIPPED, CARD = "samples.parquet", "skipped.parquet", "README.md"
 SPLITS = ("train", "val", "test", "unlabelled")
 MAX_IMAGE_BYTES = 1 << 30
 

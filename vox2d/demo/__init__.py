@@ -27,8 +27,9 @@ def run_demo(folder: Location) -> list[Path]:
     write_lidc(root / "raw/lidc", scans=20)
     reports = []
     # Small cubes and a small network from scratch keep this to about a minute on a laptop.
-    quick = TrainSettings.of(model="resnet18", pretrained=False, cv=2, epochs=10, batch_size=8, compile=False)
-    for name, settings in {"brats": None, "lidc": BuildSettings.of(level=4, spacing_mm=1.5)}.items():
+    quick = TrainSettings.of(model="resnet18", pretrained=False, cv=2, epochs=16, batch_size=8, compile=False)
+    recipes = {"brats": BuildSettings(normalize="none"), "lidc": BuildSettings(level=4, spacing_mm=1.5)}
+    for name, settings in recipes.items():
         dataset, run = root / "datasets" / name, root / "runs" / name
         build_dataset(root / "raw" / name, dataset, settings, engine="local")
         log.info(train_model(dataset, run, quick, engine="local"))

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath as Path
 
-import numpy as np
-
 from vox2d.errors import CaseError, Refused, some
 from vox2d.settings import Settings
 from vox2d.sources import brats_names as names
 from vox2d.sources.brats_names import SEQUENCES
-from vox2d.sources.brats_tables import Tables
+from vox2d.sources.brats_tables import MAPPING_FILE, Tables
 from vox2d.sources.case import Case, Sample, Skipped
 from vox2d.sources.raw import Raw
-from vox2d.sources.scans import Scan, masked, read_scan
-from vox2d.storage import File, sha256
-from vox2d.volume import Array
+from vox2d.sources.scans import masked, read_scan
+from vox2d.storage import File
 
 RESECTION_CAVITY = 4  # in BraTS-GLI of 2024; before 2023 this label is the enhancing tumour
 _DECATHLON_ORDER = ("flair", "t1", "t1ce", "t2")
@@ -33,16 +30,12 @@ class Brats:
         found = _group(raw)
         tables = Tables()
         for file in raw.files:
-            if (
-                "mapping" in file.name.lower()
-                and file.name.lower().endswith(".csv")
-                and file.url != raw.labels
-            ):
-                tables.add(file.url, needs_labels=False)
+            if MAPPING_FILE.fullmatch(file.name) and file.url != raw.labels:
+                tables.add(file.url, given=False)
         if raw.labels:
-            listed = tables.add(raw.labels, needs_labels=True)
+            tables.add(raw.labels, given=True)
             given = [names.case_name(name, names.folder_grade(folder)) for folder, name in found]
-            if not any(tables.names_of(name) & listed for name in given):
+            if not any(tables.names_of(name) & tables.given.rows.keys() for name in given):
                 raise Refused(f"{raw.labels} names none of the cases in RAW, such as {some(given, 2)}")
         for (folder, name), roles in found.items():
             yield _case(folder, name, roles, tables)
@@ -58,7 +51,7 @@ class Brats:
             scans = {role: replace(stack, channels=[channels[role]]) for role in SEQUENCES}
         cavity = RESECTION_CAVITY if case.name.upper().startswith("BRATS-GLI") else None
         volume = masked(scans, labels, ignore=cavity)
-        yield Sample(volume, case.label, columns={"scan_id": _scan_id(scans["t1"])}, channels=SEQUENCES)
+        yield Sample(volume, case.label, columns={"scan_id": scans["t1"].fingerprint}, channels=SEQUENCES)
 
 
 def _group(raw: Raw) -> Found:
@@ -98,8 +91,13 @@ def _case(folder: str, name: str, roles: dict[str, list[File]], tables: Tables) 
     # Unpacking by hand leaves x.nii beside x.nii.gz. Anything else is ambiguous.
     if several := [role for role in needed if len({f.url.removesuffix(".gz") for f in roles[role]}) > 1]:
         return failed(f"several files have the same role; keep one: {some(several)}")
-    labels = tables.labels_of(name)
-    if grade and labels <= set(names.GRADES.values()) and labels - {grade}:
+    aliases = tables.names_of(name)
+    labels = tables.given.of(name, aliases)
+    if tables.given.are_grades:
+        labels |= tables.mapped.of(name, aliases)
+    else:  # the user's table is about something else, and a case that it lacks is unlabelled
+        grade = None
+    if grade and labels - {grade}:
         return failed(
             f"folder and table disagree; correct one: folder {grade}, table {some(labels - {grade})}"
         )
@@ -112,13 +110,6 @@ def _case(folder: str, name: str, roles: dict[str, list[File]], tables: Tables) 
         {role: roles[role][-1] for role in needed},
         label=next(iter(labels), grade),
         columns={"site": tables.sites.get(stem) or names.site_of(name)},
-        aliases=sorted(tables.names_of(name)),
+        aliases=sorted(aliases),
+        copies_count_once=True,
     )
-
-
-def _scan_id(scan: Scan) -> str | None:
-    """Recognises a scan under another name and in another format, from a lattice of its voxels."""
-    lattice: Array = scan.array()[:: 1 + scan.grid.shape[0] // 64, :: 1 + scan.grid.shape[1] // 64, 1::8]
-    if lattice.size == 0 or lattice.min() == lattice.max():
-        return None
-    return sha256(lattice.astype(np.float32, order="C").tobytes())[:16]

@@ -81,6 +81,13 @@ def patient_stem(name: str) -> str:
     return name
 
 
+def is_other_visit(name: str, other: str) -> bool:
+    visits = [
+        re.fullmatch(r"BRATS(?:-\w+-\d+-|(?:1[789]|_TCIA)_\w+_)(\d+)", text, re.I) for text in (name, other)
+    ]
+    return patient_stem(name) == patient_stem(other) and len({int(v[1]) for v in visits if v}) == 2
+
+
 def site_of(name: str) -> str | None:
     match = re.match(r"brats(?:1[789])?_(2013|[a-z]+\d*)_", name, re.I)
     return match[1].upper() if match else None

@@ -3,65 +3,87 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
-from vox2d.sources.brats_names import GRADES, patient_stem
+from vox2d.sources.brats_names import GRADES, is_other_visit, patient_stem
 from vox2d.sources.tables import class_names, is_blank, read_table
 
-_NAME_COLUMN = re.compile(r"bra_?ts.*|(tcga_tcia_|local_)?(id|name|case|subject|patient)(_?(id|name))?")
-_LABEL_COLUMNS = ("label", "grade")
+MAPPING_FILE = re.compile(r".*(name|brats).*mapping.*\.csv", re.I)
+
+_NAME_COLUMN = re.compile(
+    r"bra_?ts_?\d*(_?subject)?(_?id)?|(tcga_tcia_|local_)?(id|name|case|subject|patient)(_?(id|name))?"
+)
+_SITE_COLUMN = re.compile(r"site(_no(_.*)?)?")
+
+
+class Entry(NamedTuple):
+    names: list[str]
+    label: str | None
+
+
+@dataclass
+class Labels:
+    """The rows of some tables, by the stem of each name in them."""
+
+    rows: dict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+
+    @cached_property
+    def are_grades(self) -> bool:
+        return all(row.label in (None, *GRADES.values()) for rows in self.rows.values() for row in rows)
+
+    def of(self, name: str, stems: set[str]) -> set[str]:
+        """From the case's own rows, or else from its patient's, but never from another visit's."""
+        rows = [row for stem in stems for row in self.rows.get(stem, ())]
+        own = [row for row in rows if name.upper() in row.names]
+        rows = own or [row for row in rows if not any(is_other_visit(name, other) for other in row.names)]
+        return {row.label for row in rows if row.label}
 
 
 @dataclass
 class Tables:
-    labels: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by upper-case name
-    aliases: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by stem
+    mapped: Labels = field(default_factory=Labels)  # the organisers' grades
+    given: Labels = field(default_factory=Labels)
     sites: dict[str, str] = field(default_factory=dict)  # by stem
-    _by_stem: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _aliases: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by stem
 
-    def add(self, url: str, needs_labels: bool) -> set[str]:
-        """Read one table, and return the stems that it names."""
-
+    def add(self, url: str, given: bool) -> None:
         def is_header(columns: list[str]) -> bool:
-            labelled = any(name in columns for name in _LABEL_COLUMNS)
             named = any(_NAME_COLUMN.fullmatch(name) for name in columns)
-            return named and (labelled if needs_labels else sum(map(bool, columns)) > 1)
+            return named and (bool({"label", "grade"} & {*columns}) if given else sum(map(bool, columns)) > 1)
 
-        table = read_table(url, is_header, "an id column" + " and a label or grade column" * needs_labels)
-        name_columns = [name for name in table.columns if _NAME_COLUMN.fullmatch(name)]
-        label_column = next((name for name in _LABEL_COLUMNS if name in table.columns), None)
-        site_column = next((name for name in table.columns if name.startswith("site")), None)
-        classes = class_names(row[label_column] for row in table.rows.values() if label_column)
-        named = set()
+        table = read_table(url, is_header, "an id column" + " and a label or grade column" * given)
+        name_columns = list(filter(_NAME_COLUMN.fullmatch, table.columns))
+        label_column = "label" if given and "label" in table.columns else "grade"
+        site_column = next(filter(_SITE_COLUMN.fullmatch, table.columns), None)
+        classes = class_names(row.get(label_column, "") for row in table.rows.values())
         for row in table.rows.values():
-            names = [_full(row[column], column) for column in name_columns if not is_blank(row[column])]
-            stems = {patient_stem(name) for name in names}
-            named |= stems
+            names = _names({column: row[column] for column in name_columns if not is_blank(row[column])})
+            stems, label = {patient_stem(name) for name in names}, classes[row.get(label_column, "")]
             for stem in stems:
-                self.aliases[stem] |= stems
+                self._aliases[stem] |= stems
+                entry = Entry(names, label and GRADES.get(label.lower(), label))
+                (self.given if given else self.mapped).rows[stem].append(entry)
                 if site_column and not is_blank(row[site_column]):
                     self.sites[stem] = row[site_column]
-            if label_column and (label := classes[row[label_column]]):
-                label = GRADES.get(label.lower(), label)
-                for name in names:
-                    self.labels[name].add(label)
-                    self._by_stem[patient_stem(name)].add(label)
-        return named
-
-    def labels_of(self, name: str) -> set[str]:
-        """A case's own rows count first, since a patient's visits may differ."""
-        if own := self.labels.get(name.upper()):
-            return own
-        return set().union(*(self._by_stem.get(stem, ()) for stem in self.names_of(name)))
 
     def names_of(self, name: str) -> set[str]:
         """Every stem that the tables tie to this case's patient."""
         found, new = set(), {patient_stem(name)}
         while new:
             found |= new
-            new = set().union(*(self.aliases.get(stem, ()) for stem in new)) - found
+            new = set().union(*(self._aliases.get(stem, ()) for stem in new)) - found
         return found
 
 
-def _full(cell: str, column: str) -> str:
-    # The 2021 tables give bare numbers, and spreadsheets strip their zeros.
-    return cell.zfill(5) if cell.isdigit() and column in ("id", "brats21id", "brats2021") else cell.upper()
+def _names(cells: dict[str, str]) -> list[str]:
+    """A bare number is a case of 2021, perhaps without its zeros, unless the row has a real name too."""
+    names = [cell.upper() for cell in cells.values() if not cell.isdigit()]
+    numbers = {column: cell for column, cell in cells.items() if cell.isdigit()}
+    cases = [cell for column, cell in numbers.items() if "21" in column]
+    if not cases and not any(name.startswith("BRATS") for name in names):
+        cases = [cell for column, cell in numbers.items() if column == "id" or len(cells) == 1]
+    people = [
+        f"{column} {cell}" for column, cell in numbers.items() if column.startswith(("patient", "subject"))
+    ]
+    return names + [cell.zfill(5) for cell in cases] + people

@@ -23,6 +23,7 @@ class Case:
     columns: Mapping[str, Any] = field(default_factory=dict)  # copied to samples.parquet
     aliases: Sequence[str] = ()  # other names of the patient; cases that share one share a fold
     details: Any = None  # whatever else the source needs to load the case, as plain values
+    copies_count_once: bool = False  # leave it out if another has the same `scan_id` column and images
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from vox2d.storage import File, join
 
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(["val", "valid", "validation"], "val")
+_CT = re.compile(r"(?<![A-Z])((CB|CE|D|DE|HR|LD|MD|NC|NE)?CT(A|P|PA)?(?![A-Z])|COMPUTED TOMO)")
+RESCALED_CT = 20  # a CT scan of fractions that are all smaller than this has been normalised
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,10 @@ class Manifest:
         first = next(iter(scans.values()))
         labels = scans.pop("mask", None) or _nonzero(scans.values())
         modality = case.details or first.modality
+        if first.modality and (first.modality == "CT") != (modality == "CT"):
+            raise CaseError(f"the DICOM header has another modality: {first.modality}, not {modality}")
+        if modality == "CT" and np.abs(first.glimpse).max() < RESCALED_CT and (first.glimpse % 1).any():
+            raise CaseError("a CT scan is rescaled, not in HU; give the original, or the modality `other`")
         volume = masked(scans, labels, ct=modality == "CT")
         if modality is None and any(_has_negative(scan) for scan in scans.values()):
             raise CaseError(
@@ -73,12 +79,17 @@ class Manifest:
                 "since CT needs its shift"
             )
         names = [role.removeprefix("image_") for role in scans]
-        yield Sample(volume, case.label, channels=names if len(names) == len(volume.channels) else ())
+        channels = names if len(names) == len(volume.channels) else ()
+        yield Sample(volume, case.label, columns={"scan_id": first.fingerprint}, channels=channels)
 
     def _modality(self, row: dict[str, str]) -> str | None:
         stated = row.get("modality", "")
         modality = (self.settings.modality or "" if is_blank(stated) else stated).upper()
-        return "CT" if re.search(r"(?<!SPE)CT\b|COMPUTED TOMO", modality) else modality or None
+        if not _CT.search(modality):
+            return modality or None
+        if re.search("PET|SPECT|MR", modality):
+            raise Refused(f"the modality {modality} names two kinds of scan. Give the one that the image is")
+        return "CT"
 
     def _image_columns(self, table: Table) -> list[str]:
         if chosen := self.settings.sequences:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from vox2d.errors import CaseError, require
 from vox2d.sources.limits import read_whole, reading
-from vox2d.storage import File
+from vox2d.storage import File, sha256
 from vox2d.volume import Array, Grid, Mask, Volume, Voxels
 
 NIFTI_ENDINGS = (".nii", ".nii.gz")
@@ -22,6 +23,19 @@ class Scan:
 
     def array(self, channel: int = 0) -> Array:
         return self.channels[channel][tuple(slice(0, length) for length in self.grid.shape)]
+
+    @cached_property
+    def glimpse(self) -> Array:
+        """A lattice of voxels from three axial planes, which is cheap to read in any format."""
+        width, height, depth = self.grid.shape
+        boxes = [(slice(0, width), slice(0, height), slice(z, z + 1)) for z in np.arange(1, 4) * depth // 4]
+        planes = [self.channels[0][box][:: 1 + width // 128, :: 1 + height // 128, 0] for box in boxes]
+        return np.nan_to_num(np.array(planes, np.float32, order="C"))
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Recognises the scan under another name, in another format and in another orientation."""
+        return sha256(self.glimpse.tobytes())[:16] if np.ptp(self.glimpse) else None
 
 
 def read_scan(files: Sequence[File], role: str) -> Scan:

@@ -97,4 +97,5 @@ def class_names(cells: Iterable[str]) -> dict[str, str | None]:
     spelling: dict[str, str] = {}
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
         spelling.setdefault(meaning(cell), plain(cell))  # the commonest names the class
-    return {cell: None if is_blank(cell) else spelling[meaning(cell)] for cell in counts}
+    blank = set(filter(is_blank, counts)) - ({"-"} if "+" in counts else set())
+    return {cell: None if cell in blank else spelling[meaning(cell)] for cell in counts}

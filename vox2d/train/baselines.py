@@ -3,7 +3,6 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from vox2d.dataset.reader import Dataset
@@ -21,7 +20,9 @@ def size_only(dataset: Dataset, rows: Round) -> tuple[Array, str]:
     fits, truth = {}, dataset.labels[rows.train]
     for name in ("volume_mm3", "diameter_mm"):
         sizes = np.log1p(dataset.column(name))[:, None]
-        model = make_pipeline(StandardScaler(), LogisticRegression(C=100)).fit(sizes[rows.train], truth)
+        # Stretched, so that the regression's penalty hardly weakens the baseline.
+        sizes = 10 * StandardScaler().fit(sizes[rows.train]).transform(sizes)
+        model = LogisticRegression().fit(sizes[rows.train], truth)
         fits[name] = (
             log_loss(truth, model.predict_proba(sizes[rows.train])),
             model.predict_proba(sizes[rows.test]),

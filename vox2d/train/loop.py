@@ -27,6 +27,8 @@ from vox2d.train.stepper import Stepper, learning_rate
 from vox2d.train.symmetry import swappable_axes
 from vox2d.volume import Array
 
+_REMEDY = "Try a lower --learning-rate, in a new folder"
+
 
 class Diverged(Vox2dError):
     """The loss is no longer a number."""
@@ -49,7 +51,10 @@ def train_rounds(job: Job, device: torch.device) -> None:
     torch.backends.cudnn.benchmark = True
     for number in range(len(job.rounds)):
         if not all(team.gather(Staging(job.lease.folder).load(f"round-{number}") is not None)):
-            Training(job, number, device).run()
+            try:
+                Training(job, number, device).run()
+            except torch.OutOfMemoryError:
+                raise Vox2dError("the GPU's memory is full. Try a lower --batch-size") from None
 
 
 class Training:
@@ -83,20 +88,20 @@ class Training:
         for epoch in range(len(history), self.settings.epochs):
             history.append({"loss": self.train_epoch(epoch)} | self._validate())
             if not math.isfinite(history[-1]["loss"]):
-                raise Diverged(f"training diverged in epoch {epoch + 1}. Try a lower --learning-rate")
+                raise Diverged(f"training diverged in epoch {epoch + 1}. {_REMEDY}")
             self._say(f"epoch {epoch + 1}: " + ", ".join(f"{k} {v:.3f}" for k, v in history[-1].items()))
             if len(self.round.val) and _best_epoch(history) == epoch + 1:
                 progress.best = weights_of(self.network)
             if team.rank() == 0 and time.monotonic() - saved >= self.job.checkpoint_seconds:
                 self.job.lease.check()
+                write_curves(self.folder, self.number, history)  # first: they mark a run as begun
                 save_checkpoint(self.folder, checkpoint, self.network, self.stepper.optimizer, progress)
-                write_curves(self.folder, self.number, history)
                 saved = time.monotonic()
         if progress.best:
             self.network.load_state_dict(progress.best)
         scores = self._predict(self.round.test, self.settings.average_mirrors)
         if not np.isfinite(scores).all():
-            raise Diverged("the trained model gives no numbers. Try a lower --learning-rate")
+            raise Diverged(f"the trained model gives no numbers. {_REMEDY}")
         if team.rank() == 0:
             self._finish(history, scores)
             self.folder.remove(checkpoint)
@@ -155,11 +160,11 @@ class Training:
 
     def _finish(self, history: list[dict[str, float]], scores: Array) -> None:
         self.job.lease.check()
+        write_curves(self.folder, self.number, history)
         files = {}
         if self.job.keep_weights:
             name = weights_name(self.number)
             files[name] = Stored.write(self.folder, name, save(weights_of(self.network))).model_dump()
-        write_curves(self.folder, self.number, history)
         epoch = _best_epoch(history) if len(self.round.val) else len(history)
         result = {"files": files, "history": history, "epoch": epoch, "scores": scores}
         Staging(self.folder).save(f"round-{self.number}", result)

@@ -62,16 +62,25 @@ def train_model(
             return open_run(folder.url)
         folder.write(RunRecord.FILE, record.to_bytes())
         job = Job(data, held, settings, rounds, start, keep_weights, checkpoint_seconds)
-        if engine == "ray":
-            from vox2d.train.ray_train import train_on_ray
-
-            train_on_ray(job, address, workers, gpu)
-        else:
-            device = default_device(gpu)
-            log.info(f"Training {settings.model} on {settings.transform} images, on {device}")
-            train_rounds(job, device)
+        try:
+            _train(job, engine, address, workers, gpu)
+        except Exception:
+            if held.is_held() and not folder.files("tensorboard"):  # nothing is saved, so free the folder
+                folder.remove(RunRecord.FILE)
+            raise
         _finish(job, record)
     return open_run(folder.url)
+
+
+def _train(job: Job, engine: str, address: str | None, workers: int | None, gpu: bool | None) -> None:
+    if engine == "ray":
+        from vox2d.train.ray_train import train_on_ray
+
+        train_on_ray(job, address, workers, gpu)
+    else:
+        device = default_device(gpu)
+        log.info(f"Training {job.settings.model} on {job.settings.transform} images, on {device}")
+        train_rounds(job, device)
 
 
 def settled(settings: TrainSettings, dataset: Dataset) -> TrainSettings:

@@ -1,6 +1,6 @@
 """Raw scans to class probabilities, through the very settings that a run was trained with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,7 +86,7 @@ def _recipe(
     if source == "lidc":  # the cohort's filters do not apply
         fields |= {"consensus": built.consensus, "min_diameter_mm": 0, "uncertain": "unlabelled"}
     if source == "manifest":  # sequences go by name, and nothing is dealt into folds
-        names = run.record.channels if len(run.record.channels) > 1 else ()
+        names = _sequence_names(run.record.channels)
         modality = "CT" if run.record.ct else built.modality or ("MR" if built.source == "brats" else None)
         fields |= {
             "sequences": names,
@@ -96,6 +96,10 @@ def _recipe(
         }
     chosen = transform or str(run.record.settings.transform)
     return Recipe.of(raw, BuildSettings.of(**fields | options), source, [chosen])
+
+
+def _sequence_names(channels: Sequence[str]) -> list[str]:
+    return [] if list(channels) == ["image"] else list(channels)
 
 
 def _skipped(skip: Skipped) -> Row:
@@ -143,7 +147,7 @@ class Predictor:
                 yield sample
                 continue
             image = image_of(self.recipe.transforms[0], sample.volume)
-            named = min(len(sample.channels), len(record.channels)) > 1
+            named = _sequence_names(sample.channels) and _sequence_names(record.channels)
             if (image.shape, sample.volume.ct) != (record.image.shape, record.ct) or (
                 named and list(sample.channels) != record.channels
             ):

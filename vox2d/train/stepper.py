@@ -57,7 +57,11 @@ class Stepper:
 def _optimizer(network: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
     common: dict[str, Any] = {"params": network.parameters(), "weight_decay": settings.weight_decay}
     if settings.optimizer == "sgdm":
-        return torch.optim.SGD(**common, momentum=0.9, fused=True)
+        optimizer = torch.optim.SGD(**common, momentum=0.9, fused=True)
+        # Left to itself it keeps uninitialised memory here, if float16 overflows in the first step.
+        for weight in network.parameters():
+            optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        return optimizer
     if settings.optimizer == "rmsprop":
         return torch.optim.RMSprop(**common, alpha=0.9, foreach=True)  # it has no fused form
     return (torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW)(**common, fused=True)
