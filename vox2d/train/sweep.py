@@ -1,9 +1,11 @@
 """A grid of settings on Ray Tune, chosen without the test fold and then scored on it once."""
 
+import io
 import json
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from itertools import product
 from tempfile import TemporaryDirectory
@@ -164,7 +166,8 @@ class _Trials:
         gpu = bool(ray.cluster_resources().get("GPU")) if self.gpu is None else self.gpu
         resources = {"cpu": 1, "gpu": 1 / self.per_gpu if gpu else 0}
         logging.getLogger("ray.tune").setLevel(logging.ERROR)
-        with TemporaryDirectory() as scratch:
+        # Tune's banner would send users to results in the scratch folder.
+        with TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
             tuner = tune.Tuner(
                 tune.with_resources(
                     lambda config: self._train(config["name"], trials[config["name"]]), resources
