@@ -89,7 +89,7 @@ def test_the_job_scripts(home, monkeypatch, capsys):
     script("pipelines/brats_2did_unscaled.py", "data/BraTS2018", "jobs/brats")
     script("training/brats_resnet50.py", "jobs/brats", "jobs/resnet", *QUICKLY)
     assert vox2d.open_run("jobs/resnet").record.settings.optimizer == "rmsprop"
-    script("pipelines/nodules_context.py", "data/LIDC-IDRI", "jobs/nodules")
+    script("pipelines/nodules_level5.py", "data/LIDC-IDRI", "jobs/nodules")
     script("training/nodules_resnet18.py", "jobs/nodules", "jobs/recipe", *QUICKLY)
     script("pipelines/lidc_hilbert.py", "data/LIDC-IDRI", "jobs/lidc", "--level=4")
     script("training/lidc_inception.py", "data/LIDC-IDRI", "jobs/lidc", "jobs/inception", *QUICKLY)

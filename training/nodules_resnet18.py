@@ -1,4 +1,4 @@
-"""Our nodule recipe, on the dataset of pipelines/nodules_context.py. docs/results.md has its scores.
+"""Our nodule recipe, on the dataset of pipelines/nodules_level5.py. docs/results.md has its scores.
 
 ray job submit --working-dir . -- python training/nodules_resnet18.py DATASET RUN [options of `vox2d train`]
 """

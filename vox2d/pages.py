@@ -57,10 +57,8 @@ def write_report(
 
 def _scans(dataset: Dataset, raw: Location, annotations: Location | None) -> dict[int, Picture]:
     rows = gallery_rows(dataset)
-    row_of, wanted = (
-        dict(zip(dataset.column("key")[rows], rows, strict=True)),
-        set(dataset.column("case")[rows]),
-    )
+    row_of = dict(zip(dataset.column("key")[rows], rows, strict=True))
+    wanted = set(dataset.column("case")[rows])
     with open_engine("local", None, None) as engine:
         files = open_raw(raw, engine, None, annotations)
         plan = Plan.of(Recipe.of(files, dataset.record.settings, transforms=["slice"]), files)

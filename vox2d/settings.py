@@ -34,74 +34,102 @@ class Settings(BaseModel):
 
 
 class CubeSettings(Settings):
-    level: int = Field(6, ge=1, le=8, description="the Hilbert volume has 2**LEVEL voxels a side")
-    spacing_mm: float | None = Field(None, ge=0.01, le=100, description="resample to equal voxels this wide")
-    context: bool = Field(False, description="keep the tissue around the mask; add the mask as a channel")
+    level: int = Field(default=6, ge=1, le=8, description="the Hilbert volume has 2**LEVEL voxels a side")
+    spacing_mm: float | None = Field(
+        default=None, ge=0.01, le=100, description="resample to equal voxels this wide"
+    )
+    context: bool = Field(
+        default=False, description="keep the tissue around the mask; add the mask as a channel"
+    )
 
 
 class IdentitySettings(Settings):
-    region: Literal["slice", "mask"] = Field("slice", description="the pixels that 2D-ID features count")
-    normalize: Normalize = Field("zscore", description="how each 2D-ID row is scaled along its slices")
-    features: Literal["all", "first-order"] = Field("all", description="the 2D-ID rows of each sequence")
-    columns: int = Field(155, ge=1, le=4096, description="the width of a 2D-ID image")
+    region: Literal["slice", "mask"] = Field(
+        default="slice", description="the pixels that 2D-ID features count"
+    )
+    normalize: Normalize = Field(
+        default="zscore", description="how each 2D-ID row is scaled along its slices"
+    )
+    features: Literal["all", "first-order"] = Field(
+        default="all", description="the 2D-ID rows of each sequence"
+    )
+    columns: int = Field(default=155, ge=1, le=4096, description="the width of a 2D-ID image")
 
 
 class LidcSettings(Settings):
     consensus: Literal["intersection", "majority", "union", "first"] = Field(
-        "intersection", description="LIDC: how the readers' masks become one"
+        default="intersection", description="LIDC: how the readers' masks become one"
     )
     min_diameter_mm: float = Field(
-        5, ge=0, description="LIDC: leave out nodules with a smaller mean diameter"
+        default=5, ge=0, description="LIDC: leave out nodules with a smaller mean diameter"
     )
-    min_readers: int = Field(1, ge=1, description="LIDC: leave out nodules that fewer readers drew")
+    min_readers: int = Field(default=1, ge=1, description="LIDC: leave out nodules that fewer readers drew")
     uncertain: Literal["exclude", "unlabelled"] = Field(
-        "exclude", description="LIDC: what becomes of nodules rated exactly 3, or not at all"
+        default="exclude", description="LIDC: what becomes of nodules rated exactly 3, or not at all"
     )
 
 
 class ManifestSettings(Settings):
-    modality: str | None = Field(None, description="manifest: CT, MR, ... for rows that do not say")
-    one_row_per_patient: bool = Field(False, description="manifest: state that every row is another person")
-    nonzero_mask: bool = Field(False, description="manifest: without a mask, use the non-zero voxels")
-    keep_columns: tuple[str, ...] = Field((), description="manifest: further columns to copy to the dataset")
-    sequences: tuple[str, ...] = Field((), description="manifest: the image_NAME columns to use, in order")
+    modality: str | None = Field(default=None, description="manifest: CT, MR, ... for rows that do not say")
+    one_row_per_patient: bool = Field(
+        default=False, description="manifest: state that every row is another person"
+    )
+    nonzero_mask: bool = Field(default=False, description="manifest: without a mask, use the non-zero voxels")
+    keep_columns: tuple[str, ...] = Field(
+        default=(), description="manifest: further columns to copy to the dataset"
+    )
+    sequences: tuple[str, ...] = Field(
+        default=(), description="manifest: the image_NAME columns to use, in order"
+    )
 
 
 class BuildSettings(ManifestSettings, LidcSettings, IdentitySettings, CubeSettings):
-    source: str | None = Field(None, description="brats, lidc or manifest (default: recognised from RAW)")
+    source: str | None = Field(
+        default=None, description="brats, lidc or manifest (default: recognised from RAW)"
+    )
     transforms: tuple[str, ...] = Field(
-        (), description="2did, hilbert, slice or montage (default: 2did for BraTS, else hilbert)"
+        default=(), description="2did, hilbert, slice or montage (default: 2did for BraTS, else hilbert)"
     )
     identity_of: Literal["scan", "cube"] | None = Field(
-        None, description="what 2D-ID measures (default: the Hilbert volume for LIDC, else the scan)"
+        default=None, description="what 2D-ID measures (default: the Hilbert volume for LIDC, else the scan)"
     )
-    seed: int = Field(0, description="seeds the folds")
+    seed: int = Field(default=0, description="seeds the folds")
 
 
 class TrainSettings(Settings):
-    transform: str | None = Field(None, description="the images to train on (default: the dataset's first)")
-    model: str = Field("resnet50", description="resnet50, inception_v4 or any timm name")
-    pretrained: bool = Field(True, description="start from ImageNet weights")
-    epochs: int = Field(20, ge=1, description="passes over the training samples")
-    batch_size: int = Field(32, ge=2, description="samples a step, summed over all workers")
-    optimizer: Literal["adamw", "adam", "sgdm", "rmsprop"] = Field("adamw", description="the optimiser")
-    learning_rate: float = Field(3e-4, gt=0, description="the highest learning rate")
+    transform: str | None = Field(
+        default=None, description="the images to train on (default: the dataset's first)"
+    )
+    model: str = Field(default="resnet50", description="resnet50, inception_v4 or any timm name")
+    pretrained: bool = Field(default=True, description="start from ImageNet weights")
+    epochs: int = Field(default=20, ge=1, description="passes over the training samples")
+    batch_size: int = Field(default=32, ge=2, description="samples a step, summed over all workers")
+    optimizer: Literal["adamw", "adam", "sgdm", "rmsprop"] = Field(
+        default="adamw", description="the optimiser"
+    )
+    learning_rate: float = Field(default=3e-4, gt=0, description="the highest learning rate")
     drop_factor: float | None = Field(
-        None, gt=0, le=1, description="multiply the rate by this every 10 epochs (default: a cosine)"
+        default=None, gt=0, le=1, description="multiply the rate by this every 10 epochs (default: a cosine)"
     )
-    weight_decay: float = Field(1e-4, ge=0, description="the optimiser's weight decay")
-    augment: bool = Field(True, description="mirror and turn the cube (2D-ID images are never augmented)")
-    average_mirrors: bool = Field(False, description="average each prediction over the cube's mirrorings")
-    balance: bool = Field(False, description="draw every class equally often in training")
-    normalize: Normalize = Field("none", description="scale the rows of 2D-ID images stored unscaled")
-    cv: Literal[2, 5, 10] | None = Field(None, description="cross-validate by patient in this many rounds")
-    test_folds: tuple[Fold, ...] = Field((TEST_FOLD,), description="without --cv: the folds to score")
+    weight_decay: float = Field(default=1e-4, ge=0, description="the optimiser's weight decay")
+    augment: bool = Field(
+        default=True, description="mirror and turn the cube (2D-ID images are never augmented)"
+    )
+    average_mirrors: bool = Field(
+        default=False, description="average each prediction over the cube's mirrorings"
+    )
+    balance: bool = Field(default=False, description="draw every class equally often in training")
+    normalize: Normalize = Field(default="none", description="scale the rows of 2D-ID images stored unscaled")
+    cv: Literal[2, 5, 10] | None = Field(
+        default=None, description="cross-validate by patient in this many rounds"
+    )
+    test_folds: tuple[Fold, ...] = Field(default=(TEST_FOLD,), description="without --cv: the folds to score")
     val_folds: tuple[Fold, ...] = Field(
-        (VAL_FOLD,), description="without --cv: the folds that pick the epoch"
+        default=(VAL_FOLD,), description="without --cv: the folds that pick the epoch"
     )
-    locked_folds: tuple[Fold, ...] = Field((), description="folds to leave out altogether")
-    positive: str | None = Field(None, description="the class that sensitivity is about, of two")
-    mixed_precision: bool = Field(True, description="train in 16 bits where the hardware has them")
-    compile: bool = Field(True, description="on a GPU, replay steps as CUDA graphs")
-    resamples: int = Field(1000, ge=20, description="bootstrap resamples behind each interval")
-    seed: int = Field(0, ge=0, description="seeds weights, order and augmentation")
+    locked_folds: tuple[Fold, ...] = Field(default=(), description="folds to leave out altogether")
+    positive: str | None = Field(default=None, description="the class that sensitivity is about, of two")
+    mixed_precision: bool = Field(default=True, description="train in 16 bits where the hardware has them")
+    compile: bool = Field(default=True, description="on a GPU, replay steps as CUDA graphs")
+    resamples: int = Field(default=1000, ge=20, description="bootstrap resamples behind each interval")
+    seed: int = Field(default=0, ge=0, description="seeds weights, order and augmentation")

@@ -96,9 +96,8 @@ def _row(recipe: Recipe, case: Case, sample: Sample) -> dict[str, Any]:
     }
     if settings.transforms != ("2did",) or settings.identity_of == "cube":
         row["scale"] = Cube(volume, settings).scale
-    own = {name: value for name, value in sample.columns.items() if name != "diameter_mm"} | dict(
-        case.columns
-    )
+    own = {name: value for name, value in sample.columns.items() if name != "diameter_mm"}
+    own |= case.columns
     if taken := own.keys() & {*row, *FIRST_COLUMNS}:
         raise Refused(f"vox2d has its own column named {some(sorted(taken))}. Rename yours")
     return row | own

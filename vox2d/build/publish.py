@@ -22,6 +22,7 @@ from vox2d.storage import list_folder, remove, remove_empty_folders
 from vox2d.transforms.curve import CURVE_NAME
 
 Staged = tuple[str, int]  # a case's stamp, and a sample's place in it
+_SKIP = ("case", "status", "reason")
 
 
 def publish(engine: Engine, lease: Lease, cohort: Cohort, settings: BuildSettings) -> None:
@@ -37,9 +38,9 @@ def publish(engine: Engine, lease: Lease, cohort: Cohort, settings: BuildSetting
 
     files = {}
     shard_tasks = [(name, [rows[i] for i in own], [staged[i] for i in own]) for name, own in shards.items()]
-    for name, (files[name], places) in zip(
-        shards, engine.map(packer.shard, shard_tasks, "Shards"), strict=True
-    ):
+    packed = engine.map(packer.shard, shard_tasks, "Shards")
+    for name, (stored, places) in zip(shards, packed, strict=True):
+        files[name] = stored
         for index, place in zip(shards[name], places, strict=True):
             rows[index] |= {"shard": name, **place}
     array_tasks = [(name, t, per_file[t], [staged[i] for i in own]) for name, (t, own) in array_files.items()]
@@ -73,9 +74,6 @@ def publish(engine: Engine, lease: Lease, cohort: Cohort, settings: BuildSetting
     engine.map(remove, stale, "Tidying", light=True)
     remove_empty_folders(out / "images.zarr")
     packer.write(Record.FILE, record.model_copy(update={"files": dict(sorted(files.items()))}).to_bytes())
-
-
-_SKIP = ("case", "status", "reason")
 
 
 def _is_ours(name: str) -> bool:

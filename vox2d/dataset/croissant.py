@@ -10,11 +10,9 @@ _FIELDS = {
     **dict.fromkeys(["fold", "mask_voxels"], "sc:Integer"),
     **dict.fromkeys(["volume_mm3", "diameter_mm"], "sc:Float"),
 }
-_TERMS = "citeAs column extract field fileObject fileProperty fileSet format includes isLiveDataset jsonPath "
-_TERMS += (
-    "key md5 parentField path recordSet references regex repeated replace samplingRate separator source "
-)
-_TERMS += "subField transform"
+_TERMS = """citeAs column extract field fileObject fileProperty fileSet format includes isLiveDataset jsonPath
+key md5 parentField path recordSet references regex repeated replace samplingRate separator source
+subField transform"""
 _CONTEXT = {
     "@language": "en",
     "@vocab": "https://schema.org/",

@@ -12,6 +12,7 @@ from vox2d.report.findings import outliers, warnings
 from vox2d.report.gallery import Picture, pictures_of
 from vox2d.report.page import render
 from vox2d.settings import FOLDS
+from vox2d.volume import Array
 
 GALLERY, MOST_CLASSES, MOST_SKIPPED = 8, 40, 200
 
@@ -55,17 +56,7 @@ def dataset_page(dataset: Dataset, scans: Mapping[int, Picture] | None = None) -
         with_scans=scans is not None,
         warnings=list(warnings(dataset)),
         counts=[[name, *folds, sum(folds)] for name, folds in counts.items()],
-        sizes=[
-            [
-                name,
-                *(
-                    float(q)
-                    for v in (volumes, diameters)
-                    for q in np.percentile(v[names == name], [0, 50, 100])
-                ),
-            ]
-            for name in counts
-        ],
+        sizes=[[name, *_range(volumes[names == name]), *_range(diameters[names == name])] for name in counts],
         size_chart=chart("Mask volume", "mm³", "share of samples up to this size", shares, log_x=True),
         skipped=[
             list(row.values())
@@ -74,3 +65,7 @@ def dataset_page(dataset: Dataset, scans: Mapping[int, Picture] | None = None) -
         outliers=[[keys[row], names[row], reason] for row, reason in outliers(dataset)],
         gallery=gallery,
     )
+
+
+def _range(values: Array) -> list[float]:
+    return np.percentile(values, [0, 50, 100]).tolist()

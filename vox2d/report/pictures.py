@@ -9,6 +9,7 @@ from PIL import Image
 from vox2d.volume import Array, Volume
 
 _BLUE_WHITE_RED = np.array([[33, 102, 172], [247, 247, 247], [178, 24, 43]])
+_GREEN = (60, 220, 90)
 _LUNG_WINDOW = (-1024, 400)
 
 
@@ -64,11 +65,8 @@ def scan_plane(volume: Volume, z: int | None = None, heat: Array | None = None, 
         for plane in (picture, mask[box][..., 0])
     )
     padded = np.pad(inside, 1)
-    shown[inside > (padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:])] = (
-        60,
-        220,
-        90,
-    )
+    surrounded = padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
+    shown[inside > surrounded] = _GREEN
     return shown
 
 

@@ -153,6 +153,5 @@ def _slice_of(series: "Series", outline: Outline) -> int:
 def _centre(grid: Grid, nodule: Nodule) -> list[float]:
     """The z, y and x of what any reader drew, so that a nodule's number depends on no setting."""
     drawn = (nodule.consensus("union") or Mask(nodule.box, np.ones((1, 1, 1), bool))).to_ras(grid)
-    return [span.start + axis.mean() for span, axis in zip(drawn.box, drawn.inside.nonzero(), strict=True)][
-        ::-1
-    ]
+    centre = [span.start + axis.mean() for span, axis in zip(drawn.box, drawn.inside.nonzero(), strict=True)]
+    return centre[::-1]

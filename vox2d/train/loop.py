@@ -130,10 +130,8 @@ class Training:
         axes = (0, 3) if self.network.mean.shape[1] > 1 else (0, 2, 3)
         sums = torch.zeros(2, *self.network.mean.shape, dtype=torch.float64, device=self.device)
         for images in self.batches(in_batches(team.share(self.round.train), self.settings.batch_size)):
-            images = images.double()
-            sums += torch.cat([values.mean(axes, keepdim=True) for values in (images, images**2)]) * len(
-                images
-            )
+            powers = images.double(), images.double() ** 2
+            sums += len(images) * torch.cat([values.mean(axes, keepdim=True) for values in powers])
         mean, square = torch.stack(team.gather(sums.cpu())).sum(dim=0) / len(self.round.train)
         deviation = (square - mean**2).clamp(min=0).sqrt()
         self.network.mean.copy_(mean)

@@ -86,7 +86,7 @@ def _train(job: Job, engine: str, address: str | None, workers: int | None, gpu:
 def settled(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
     """The settings with the dataset's defaults filled in. Refuses those that do not suit it."""
     transform, classes = dataset.images(settings.transform).name, dataset.classes
-    if settings.normalize != "none" and (transform, dataset.record.settings.normalize) != ("2did", "none"):
+    if settings.normalize != "none" and not has_unscaled_rows(dataset, transform):
         raise Refused("--normalize is for 2D-ID images that were built with --normalize none")
     if settings.average_mirrors and transform not in LAYOUTS:
         raise Refused(f"--average-mirrors is for {some(LAYOUTS)}, not {transform}")
@@ -94,6 +94,10 @@ def settled(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
         raise Refused(f"--positive must be one of {some(classes)}")
     usual = max(classes, key=lambda name: (name in _DISEASE, name)) if len(classes) == 2 else None
     return TrainSettings.of(settings, transform=transform, positive=settings.positive or usual)
+
+
+def has_unscaled_rows(dataset: Dataset, transform: str | None) -> bool:
+    return dataset.images(transform).name == "2did" and dataset.record.settings.normalize == "none"
 
 
 def _record(dataset: Dataset, settings: TrainSettings, rounds: list[Round], weights: str | None) -> RunRecord:

@@ -118,11 +118,10 @@ class Predictor:
     def _networks(self) -> list[Network]:
         record, networks = self.run.record, []
         for number in range(len(record.training)):
-            networks.append(
-                network := Network(record.settings, record.image, len(record.classes), pretrained=False)
-            )
+            network = Network(record.settings, record.image, len(record.classes), pretrained=False)
             network.load_state_dict(load(self.run.read(weights_name(number))))
             network.to(default_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+            networks.append(network)
         return networks
 
     @cached_property
@@ -177,13 +176,6 @@ class Predictor:
 
             importance = attribution(voters, image, int(scores.argmax()))
             write_explanation(self.explanations, key, record, sample.volume, importance)
-        about = [
-            key,
-            case.name,
-            case.patient,
-            sample.label,
-            "predicted",
-            len(unbiased) < len(self._networks),
-            len(voters),
-        ]
+        in_training = len(unbiased) < len(self._networks)
+        about = [key, case.name, case.patient, sample.label, "predicted", in_training, len(voters)]
         return dict(zip(_HEADER, about, strict=True)) | prediction_columns(record.classes, scores)

@@ -1,5 +1,6 @@
 """Which samples each model trains on, picks its epoch by, and is scored on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,12 +29,13 @@ def plan_rounds(dataset: Dataset, settings: TrainSettings) -> list[Round]:
     if len(set(zip(patients, folds.tolist(), strict=True))) > len(set(patients)):
         raise Damaged("a patient is in more than one fold. Run `vox2d verify` on the dataset")
     usable = (dataset.labels >= 0) & ~np.isin(folds, settings.locked_folds)
+    parts: list[tuple[Sequence[int], Sequence[int]]]
     if settings.cv:
         if dataset.record.own_splits:
             raise Refused("the dataset has your own splits, which cross-validation would mix. Leave out --cv")
         parts = [((), range(k, FOLDS, settings.cv)) for k in range(settings.cv)]
     else:
-        parts = [(tuple(set(settings.val_folds) - set(settings.test_folds)), settings.test_folds)]  # type: ignore[list-item]
+        parts = [(tuple(set(settings.val_folds) - set(settings.test_folds)), settings.test_folds)]
     rounds = []
     for val_folds, test_folds in parts:
         val, test = usable & np.isin(folds, val_folds), usable & np.isin(folds, test_folds)

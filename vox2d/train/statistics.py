@@ -74,9 +74,7 @@ def scores_with_intervals(
 
 def mcnemar(first_right: Array, second_right: Array) -> dict[str, Any]:
     """The exact test, on the samples that just one of two models gets right."""
-    only_first, only_second = (
-        int((first_right & ~second_right).sum()),
-        int((second_right & ~first_right).sum()),
-    )
+    only_first = int((first_right & ~second_right).sum())
+    only_second = int((second_right & ~first_right).sum())
     p = stats.binomtest(only_first, only_first + only_second).pvalue if only_first + only_second else 1
     return {"only_first_right": only_first, "only_second_right": only_second, "p": float(p)}

@@ -25,7 +25,7 @@ from vox2d.settings import TrainSettings
 from vox2d.storage import Folder, Location, absolute
 from vox2d.train.loop import Diverged
 from vox2d.train.network import check_model
-from vox2d.train.pipeline import settled, train_model
+from vox2d.train.pipeline import has_unscaled_rows, settled, train_model
 from vox2d.train.rounds import plan_rounds
 from vox2d.train.run import RunRecord, open_run
 
@@ -113,10 +113,7 @@ def _axes(
     grid: Mapping[str, Sequence[Any]] | None, base: TrainSettings, dataset: Dataset
 ) -> dict[str, list[Any]]:
     if grid is None:
-        unscaled = (dataset.images(base.transform).name, dataset.record.settings.normalize) == (
-            "2did",
-            "none",
-        )
+        unscaled = has_unscaled_rows(dataset, base.transform)
         grid = ({"normalize": ("none", "minmax", "zscore")} if unscaled else {}) | PAPER_GRID
     if fixed := [name for name in grid if name in _PROTOCOL]:
         raise Refused(f"{some(fixed)} decides how cells are scored, so it cannot be an axis of the grid")
