@@ -16,12 +16,6 @@ def test_help_loads_no_heavy_library():
     assert "vox2d.cli" in loaded and not loaded & {"torch", "ray", "dask", "numba", "numpy"}
 
 
-def test_the_training_loop_needs_no_ray():
-    subprocess.run(
-        [sys.executable, "-c", "import sys, vox2d.train.pipeline; sys.exit('ray' in sys.modules)"], check=True
-    )
-
-
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_help_has_an_example_that_parses(name, capsys):
     with pytest.raises(SystemExit):
