@@ -29,7 +29,7 @@ def main() -> None:
             _watch(inputs.tiny(count), f"--engine={engine}", "--level=3", "--workers=1")
             for count in (2000, 20000)
         )
-        raws = inputs.brats(14, "brain"), inputs.lidc(8, 700)
+        raws = inputs.brats(26, "brain"), inputs.lidc(8, 700)
         worker = max(_watch(raw, f"--engine={engine}", "--transform=2did,hilbert")[2] for raw in raws)
         row(
             engine,

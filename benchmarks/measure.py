@@ -48,7 +48,8 @@ def build_seconds(raw: Path, *flags: object, tries: int = 3, **environment: str)
 
 def further_case(inputs: dict[int, Path], *flags: object) -> float:
     """The seconds that each case adds, between a small and a large build. `inputs` is by number of cases."""
-    (few, short), (many, long) = ((count, build_seconds(raw, *flags)) for count, raw in inputs.items())
+    by_turns = [[build_seconds(raw, *flags, tries=1) for raw in inputs.values()] for _ in range(5)]
+    (few, many), (short, long) = inputs, np.min(by_turns, axis=0)
     return (long - short) / (many - few)
 
 
