@@ -9,7 +9,7 @@ demo: .venv/train
 
 # Set VOX2D_DATA to a folder of real scans to run the tests that need them (docs/architecture.md).
 test: .venv/dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev
 	$(BIN)/ruff check .

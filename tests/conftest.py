@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that both test processes finish together."""
+    items.sort(key=lambda item: item.path.name not in ("test_on_ray.py", "test_jobs.py", "test_engines.py"))
+
+
 @pytest.fixture(scope="session")
 def data():
     if not (folder := os.environ.get("VOX2D_DATA")):
