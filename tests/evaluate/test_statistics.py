@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from vox2d.errors import Vox2dError
 from vox2d.evaluate.scoring import Scorer
 from vox2d.evaluate.statistics import mcnemar, with_intervals
 from vox2d.models.targets import Classes, Number
+from vox2d.models.targets.class_scores import roc_points
 
 TWO = Classes(column="label", classes=["a", "b"], positive="b")
 
@@ -36,6 +38,20 @@ def test_scores_equal_scikit_learns():
         [metrics.roc_auc_score(truth, p[:, 1]), *recalls, *precisions, brier, *recalls]
     )
     assert scores(truth, p.round(1), "b")[2] == pytest.approx(metrics.roc_auc_score(truth, p.round(1)[:, 1]))
+
+
+@pytest.mark.parametrize(("classes", "positive", "digits"), [(2, 1, 0), (2, 0, 1), (2, 1, 9), (3, None, 2)])
+def test_the_roc_curve_equals_scikit_learns(classes, positive, digits):
+    random = np.random.default_rng(0)
+    truth, p = random.integers(0, classes, 200), random.dirichlet([1] * classes, 200).round(digits)
+    shown = slice(None) if positive is None else positive
+    expected = metrics.roc_curve(np.eye(classes)[truth][:, shown].ravel(), p[:, shown].ravel())
+    assert roc_points(truth, p, positive) == np.round(expected[:2], 4).tolist()
+
+
+def test_answers_that_are_not_numbers_have_no_curve():
+    with pytest.raises(Vox2dError, match="not numbers"):
+        roc_points(np.array([0, 1]), np.array([[0.5, 0.5], [np.nan, np.nan]]), 1)
 
 
 def test_repeating_a_patients_sample_does_not_narrow_the_interval():

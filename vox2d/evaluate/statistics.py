@@ -27,9 +27,10 @@ def with_intervals(
     with undefined_as_nan():
         values = statistics(np.ones((len(patients), 1)))
         for start in range(0, resamples, at_once):
-            draws = (random.integers(count, size=count) for _ in range(min(at_once, resamples - start)))
-            times = np.array([np.bincount(draw, minlength=count) for draw in draws], np.float32)
-            found = statistics(np.ascontiguousarray(times.T)[patient_of])
+            times = np.empty((min(at_once, resamples - start), count), np.float32)
+            for resample in times:
+                resample[:] = np.bincount(random.integers(count, size=count), minlength=count)
+            found = statistics(times.T.take(patient_of, axis=0))
             drawn.append([own for scores in found.values() for own in scores.values()])
         bounds = np.nanpercentile(np.hstack(drawn), [2.5, 97.5], axis=1).T
     intervals = (bound.tolist() if count > 1 and np.isfinite(bound).all() else None for bound in bounds)

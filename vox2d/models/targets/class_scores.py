@@ -1,9 +1,11 @@
 """Scores and curves of class probabilities."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from vox2d.errors import Vox2dError
 from vox2d.grid import Array
 
 
@@ -62,28 +64,46 @@ def _totals(groups: Array, count: int, weights: Array) -> Array:
 
 def _auc(is_class: Array, chances: Array, weights: Array) -> Array:
     """The share of pairs in which the sample of the class has the higher chance. A tie counts half."""
+    chances = np.ascontiguousarray(chances)  # a column of many is slow to read again and again
     if np.isnan(chances).any():  # a training has diverged
         return np.full(weights.shape[1], np.nan)
     steps = np.append(np.unique(chances[is_class]), np.inf)
     step = np.searchsorted(steps, chances)
-    # For each of the class's own chances: the others just below it, those that tie, and its own samples.
-    totals = _totals(3 * step + (steps[step] == chances) + is_class, 3 * len(steps), weights)
-    ties, own = totals[1::3], totals[2::3]
-    others = (totals[::3] + ties).cumsum(axis=0)
-    wins = np.einsum("ij,ij->j", own, others - ties / 2, dtype=float)
+    tied = (steps[step] == chances) & ~is_class
+    # For each of the class's own chances: the others that do not exceed it, its own samples, and the ties.
+    others, own = np.split(_totals(step + len(steps) * is_class, 2 * len(steps), weights), 2)
+    for lower, higher in pairwise(others):  # `cumsum` would go down each column, which is slower
+        higher += lower
+    tied_steps, tied_step = np.unique(step[tied], return_inverse=True)
+    ties = _totals(tied_step, len(tied_steps), weights[tied])
+    wins = _pairs(own, others) - _pairs(own[tied_steps], ties) / 2
     return wins / (own.sum(axis=0, dtype=float) * others[-1])
+
+
+def _pairs(first: Array, second: Array) -> Array:
+    return np.einsum("ij,ij->j", first, second, dtype=float)
 
 
 def roc_points(truth: Array, chances: Array, positive: int | None) -> list[list[float]] | None:
     """[false positive rates, true positive rates]. With many classes, all their answers are pooled."""
-    from sklearn.metrics import roc_curve
-
     is_class = truth[:, None] == np.arange(chances.shape[1])
     if positive is not None:
         is_class, chances = is_class[:, positive], chances[:, positive]
     if is_class.all() or not is_class.any():
         return None
-    return np.round(roc_curve(is_class.ravel(), chances.ravel())[:2], 4).tolist()
+    if not np.isfinite(chances).all():
+        raise Vox2dError("some answers are not numbers, so they cannot be scored")
+    return np.round(_roc_corners(is_class.ravel(), chances.ravel()), 4).tolist()
+
+
+def _roc_corners(is_class: Array, chances: Array) -> Array:
+    """The points of scikit-learn's `roc_curve`, which takes over a second to import."""
+    steps = np.unique(chances)[::-1]
+    groups = np.sort(chances[~is_class]), np.sort(chances[is_class])
+    reached = np.array([len(own) - np.searchsorted(own, steps) for own in groups])
+    is_corner = np.ones(len(steps), bool)
+    is_corner[1:-1] = np.diff(reached, 2).any(axis=0)
+    return np.pad(reached[:, is_corner], [(0, 0), (1, 0)]) / reached[:, -1:]
 
 
 def calibration(truth: Array, chances: Array, positive: int | None) -> list[list[float]]:
