@@ -1,6 +1,7 @@
 """All of a run's models as one: each member's answers are averaged, and then the members'."""
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from safetensors.torch import load
 from torch import Tensor, nn
 
 from vox2d.grid import Array
+from vox2d.models.folding import fold_batch_norms
 from vox2d.models.infer import Mirrorings, default_device, inference
 from vox2d.models.inputs import FEATURES_INPUT, Inputs, Reader
 from vox2d.models.linear import LINEAR_MODELS, Baselines
@@ -28,7 +30,9 @@ class Networks(nn.Module):
         settings = TrainSettings.taken_from(member.settings)
         self.transform, self.numbers = transform, member.models
         self.mirrorings = Mirrorings(transform, takes.image.shape, settings.average_mirrors)
-        self.each = [Network(settings, takes, run.target, pretrained=False) for _ in self.numbers]
+        first = Network(settings, takes, run.target, pretrained=False)
+        # Copying is quicker than drawing random weights again.
+        self.each = [first, *(deepcopy(first) for _ in self.numbers[1:])]
         for number, network in zip(self.numbers, self.each, strict=True):
             network.load_weights(load(run.read(weights_name(number))))
             self.add_module(str(number), network)
@@ -82,9 +86,11 @@ class Model(nn.Module):
         return [member for member in self.members if isinstance(member, Networks)]
 
     def on_device(self, gpu: bool | None = None) -> Self:
+        """Ready to answer there. It can no longer be trained."""
         self.device = default_device(gpu)
         for member in self.networks:
             for network in member.each:
+                fold_batch_norms(network.body)
                 network.on(self.device)
         return self.to(self.device)
 
