@@ -35,7 +35,8 @@ from vox2d.sources.sharing import by_scan, scan_bytes
 from vox2d.transforms import TRANSFORMS, TransformLike, is_built_in
 
 T = TypeVar("T")
-FEW_SCANS = 128  # these take less time than workers need to load PyTorch
+FEW_SCANS = 128
+FEW_SMALL_SCANS, SMALL_SCANS_BYTES = 256, 32 << 20  # of all of them together
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Workers:
         sizes: Sequence[int],
         if_fatal: Callable[[Any], T] | None = None,
     ) -> list[T]:
-        if self.is_local and self.count is None and len(items) <= FEW_SCANS:
+        if self.is_local and self.count is None and _are_few(sizes):
             return function(list(items)) if items else []
         batching = Batching(len(items), sizes=sizes)
         return in_order(engine.map_batches(function, items, "Predicting", batching, if_fatal))
@@ -86,6 +87,11 @@ class Workers:
         results = self.map(engine, predictor, groups, list(map(scan_bytes, groups)), killed_its_worker)
         by_number = dict(zip(chain(*numbers), chain(*results), strict=True))
         return [by_number[number] for number in range(len(cases))]
+
+
+def _are_few(sizes: Sequence[int]) -> bool:
+    """Whether scans of these sizes take less time than workers need to load PyTorch."""
+    return len(sizes) <= (FEW_SMALL_SCANS if sum(sizes) <= SMALL_SCANS_BYTES else FEW_SCANS)
 
 
 def plan_for(
