@@ -57,9 +57,8 @@ def _onnx(module: RunModule, description: str) -> bytes:
     for talkative in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(talkative).setLevel(logging.ERROR)
     for layer in module.modules():
-        if (
-            isinstance(layer, torch.nn.Conv3d) and layer.bias is None
-        ):  # PyTorch would add one of a wrong shape
+        # PyTorch would add a bias of a wrong shape.
+        if isinstance(layer, torch.nn.Conv3d) and layer.bias is None:
             layer.bias = torch.nn.Parameter(torch.zeros(layer.out_channels))
     examples = _examples(module, 2)
     with warnings.catch_warnings(action="ignore"):
