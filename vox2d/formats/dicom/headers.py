@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import pydicom
 from pydicom.charset import convert_encodings, decode_bytes
-from pydicom.filereader import data_element_generator, read_partial
-from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.filereader import read_partial
 
 from vox2d.errors import CaseError
 from vox2d.formats.dicom.files import functional_group, read_bytes
+from vox2d.formats.dicom.quick_tags import SYNTAX, quick_tags
 from vox2d.formats.limits import read_starts, reading
 from vox2d.storage import File
 
 NO_SCANS = ("SEG", "RTSTRUCT", "RTDOSE", "RTPLAN", "RTIMAGE")  # modalities that may have a position too
 
-_SYNTAX, _LAST_TAG = 0x00020010, 0x00280030
+_LAST_TAG = 0x00280030
 _TAGS = {
     "charset": 0x00080005,
     "kind": 0x00080008,
@@ -127,13 +127,13 @@ def _header(file: File, start: bytes) -> Header | None:
         if file.name.lower().endswith(".dcm"):
             raise ValueError("it has no DICOM header")
         return None
-    tags = _quick_tags(start) or _tags(read_bytes(file))
+    tags = quick_tags(start, _LAST_TAG) or _tags(read_bytes(file))
     raw = {name: tags.get(tag) or b"" for name, tag in _TAGS.items()}
     text = {name: value.decode("latin-1").strip("\0 ") for name, value in raw.items()}
     position, plane, frames = [], [], int(text["frames"] or 0)
     is_scan = text["modality"] not in NO_SCANS and "LOCALIZER" not in text["kind"]
     if is_scan and text["position"] and text["pixel_mm"] and frames < 2:
-        order: Any = "big" if tags.get(_SYNTAX, b"").startswith(b"1.2.840.10008.1.2.2") else "little"
+        order: Any = "big" if tags.get(SYNTAX, b"").startswith(b"1.2.840.10008.1.2.2") else "little"
         position = [float(value) for value in text["position"].split("\\")]
         plane = [float(value) for value in f"{text['directions']}\\{text['pixel_mm']}".split("\\")]
         plane += [int.from_bytes(raw[side], order) for side in ("rows", "columns")]
@@ -170,29 +170,9 @@ def _decoded(value: bytes, charset: str) -> str:
     return text.strip("\0 ")
 
 
-def _quick_tags(start: bytes) -> dict[int, bytes] | None:
-    """The tags of a little-endian file, if its first bytes hold them all. Builds no Dataset."""
-    stream = io.BytesIO(start)
-    tags: dict[int, Any] = {}
-    stream.seek(132)
-    try:
-        for element in data_element_generator(stream, False, True, lambda tag, *_: tag >> 16 != 2):
-            tags[int(element.tag)] = element.value
-        syntax = tags[_SYNTAX].decode().strip("\0 ")
-        if syntax == DeflatedExplicitVRLittleEndian or not UID(syntax).is_little_endian:
-            return None
-        for element in data_element_generator(stream, syntax == ImplicitVRLittleEndian, True):
-            tags[tag := int(element.tag)] = element.value
-            if tag >= _LAST_TAG:
-                return tags if tag == _LAST_TAG and stream.tell() < len(start) else None
-    except Exception:  # the full parser will read the file or say what is wrong
-        pass
-    return None
-
-
 def _tags(data: bytes) -> dict[int, bytes]:
     dataset = read_partial(io.BytesIO(data), lambda tag, *_: tag > _LAST_TAG, force=True)
     tags = {tag: element.value for tag in _TAGS.values() if (element := dataset.get_item(tag)) is not None}
     charset = dataset.get("SpecificCharacterSet") or ""  # the one value that pydicom has decoded already
     tags[_TAGS["charset"]] = (charset if isinstance(charset, str) else "\\".join(charset)).encode()
-    return tags | {_SYNTAX: dataset.file_meta.get("TransferSyntaxUID", "").encode()}
+    return tags | {SYNTAX: dataset.file_meta.get("TransferSyntaxUID", "").encode()}
