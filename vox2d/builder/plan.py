@@ -82,28 +82,38 @@ class Plan:
         cases = Spilled(map(respelt, self.cases), self.recipe.weight) if changed else self.cases
         return replace(self, cases=cases, notes=list(dict.fromkeys([*self.notes, *spellings.notes()])))
 
-    @cached_property
+    @property
     def stamps(self) -> list[str]:
         """One for each case. It holds no path or time, so it is the same wherever RAW lies."""
-        stamps, seen = [], Counter[str]()
-        for own in map(self.recipe.case_stamp, self.cases):
-            stamps.append(stamp(own, seen[own]) if seen[own] else own)  # two folders may hold one name
-            seen[own] += 1
-        return stamps
+        return self._stamps_and_signatures[0]
 
-    @cached_property
+    @property
     def signatures(self) -> list[str]:
         """One for each case. While it stays the same, so do the case's files."""
-        return [
-            stamp(own, [file.stamp for file in case.files.values()])
-            for own, case in zip(self.stamps, self.cases, strict=True)
-        ]
+        return self._stamps_and_signatures[1]
 
     def digest(self, given_folds: Mapping[str, int] | None) -> str:
         """Changes with anything that could change the dataset."""
         recipe = [__version__, self.recipe.settings, self.recipe.transform_stamps]
         digest = stamp(recipe, self.skipped, self.notes, given_folds)
-        for signature, case in zip(self.signatures, self.cases, strict=True):
+        for case, _, signature in self._stamped():
             about = case.patient, case.aliases, case.label, case.given_labels, case.split, dict(case.columns)
             digest = stamp(digest, signature, about)
         return digest
+
+    @cached_property
+    def _stamps_and_signatures(self) -> tuple[list[str], list[str]]:
+        stamps, signatures = [], []
+        for _, own, signature in self._stamped():
+            stamps.append(own)
+            signatures.append(signature)
+        return stamps, signatures
+
+    def _stamped(self) -> Iterator[tuple[Case, str, str]]:
+        """Each case with its stamp and signature. Reading a spilled case back takes longer than both."""
+        seen = Counter[str]()
+        for case in self.cases:
+            plain = self.recipe.case_stamp(case)
+            own = stamp(plain, seen[plain]) if seen[plain] else plain  # two folders may hold one name
+            seen[plain] += 1
+            yield case, own, stamp(own, [file.stamp for file in case.files.values()])

@@ -1,6 +1,7 @@
 """From a manifest's rows to cases."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from vox2d.errors import CaseError, some
@@ -56,10 +57,10 @@ class Manifest(Source):
         # Were only some rows taken whole, a model could tell the classes apart by which have a mask.
         roles = images if self.options.whole_scan else [*images, "mask"]
         folder = raw.url.rpartition("/")[0]
-        paths, rows = Paths(raw), Spilled(table.rows.values())
+        paths, rows = Paths(raw), iter(table.rows.values())
+        batches = Spilled(iter(lambda: list(islice(rows, ROWS_AT_ONCE)), []), len)
         table.rows.clear()
-        for start in range(0, len(rows), ROWS_AT_ONCE):
-            some_rows = rows[start : start + ROWS_AT_ONCE]
+        for some_rows in batches:
             urls = [
                 {
                     role: join(folder, row[role].strip('"').replace("\\", "/"))
