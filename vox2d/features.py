@@ -89,6 +89,8 @@ def _step(inside: Array, voxels: Array, axis: int, by: int) -> tuple[Array, Arra
 
 def _shape(volume: Volume, voxels: Array, count: int) -> list[float]:
     inside, spacing = volume.region.inside, volume.grid.spacing
+    # These counts do not depend on the direction, and NumPy is slow to walk an axis backwards.
+    inside = np.flip(inside, tuple(axis for axis, stride in enumerate(inside.strides) if stride < 0))
     voxel_mm3, surface = spacing.prod(), 0.0
     for axis in range(3):
         planes = inside.swapaxes(0, axis)

@@ -115,11 +115,12 @@ class Region:
         """How many voxels have each of the mask's values."""
         if self.values is None:
             return {1: int(np.count_nonzero(self.inside))}
-        low, high = int(self.values.min()), int(self.values.max())
+        own = self.values.ravel("K")  # a box's short rows are slow to pass over again and again
+        low, high = int(own.min()), int(own.max())
         if high - low < 8:  # counting each of a few values is far quicker than sorting the voxels
-            counts = {value: int(np.count_nonzero(self.values == value)) for value in range(low, high + 1)}
+            counts = {value: int(np.count_nonzero(own == value)) for value in range(low, high + 1)}
         else:
-            values, numbers = np.unique(self.values, return_counts=True)
+            values, numbers = np.unique(own, return_counts=True)
             counts = dict(zip(values.tolist(), numbers.tolist(), strict=True))
         return {value: count for value, count in counts.items() if value and count}
 
