@@ -1,6 +1,7 @@
 """A region's plain shape, intensity and texture, for the linear model that every run is compared with."""
 
 import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ PER_CHANNEL = (
     *("dissimilarity", "neighbour_correlation"),
 )
 SAMPLED_VOXELS = 4096  # a larger region is measured on a lattice of about this many
+SPACINGS = ("spacing_x_mm", "spacing_y_mm", "spacing_z_mm")
 DIGITS = 5  # further ones could differ between processors
 
 
@@ -31,7 +33,7 @@ def measurements(volume: Volume, diameter_mm: float | None = None) -> dict[str, 
         "mask_voxels": int(np.count_nonzero(region.inside)),
         "volume_mm3": round(volume.volume_mm3, 3),
         "diameter_mm": round(float(diameter_mm or volume.stated_diameter_mm or volume.diameter_mm), 3),
-        **{f"spacing_{axis}_mm": float(mm) for axis, mm in zip("xyz", grid.spacing, strict=True)},
+        **{name: float(mm) for name, mm in zip(SPACINGS, grid.spacing, strict=True)},
         # What places the sample back in its scan.
         "scan_shape": list(grid.shape),
         "affine": (grid.affine[:3].round(6) + 0).ravel().tolist(),
@@ -40,6 +42,16 @@ def measurements(volume: Volume, diameter_mm: float | None = None) -> dict[str, 
         FEATURES: region_features(volume),
         **{SUBREGION + name: round(share, 6) for name, share in volume.subregion_shares().items()},
     }
+
+
+def subregions_in(columns: Iterable[str]) -> list[str]:
+    """The names of the sub-regions that have one of these columns."""
+    return [name.removeprefix(SUBREGION) for name in columns if name.startswith(SUBREGION)]
+
+
+def spacings_in(column: Callable[[str], Array]) -> Array:
+    """Each sample's voxel size in mm, as (N, 3). `column` gives one of their table's by its name."""
+    return np.column_stack([column(name) for name in SPACINGS])
 
 
 def region_features(volume: Volume) -> list[float]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, TypeVar
 
+import numpy as np
+
 from vox2d.builder.conversion import Conversion, SampleSummary
 from vox2d.builder.members import Member, of_one_form, without_duplicates
 from vox2d.builder.notes import SampleNotes
@@ -18,7 +20,8 @@ from vox2d.dataset.ledger import Ledger
 from vox2d.dataset.record import SPLITS, Counts, ImageKind
 from vox2d.dataset.table import FIRST_COLUMNS, Row
 from vox2d.errors import Refused, counted, some
-from vox2d.features import SUBREGION
+from vox2d.features import subregions_in
+from vox2d.grid import Array
 from vox2d.progress import log
 from vox2d.sources.case import Case, Skipped
 from vox2d.spilled import Spilled
@@ -31,9 +34,7 @@ _ALWAYS_OURS = {*FIRST_COLUMNS, "patient_as_given", "scan_id", "scan_digest", "s
 @dataclass(frozen=True)
 class Cohort:
     rows: Sequence[Row]  # sorted by key
-    origins: Sequence[
-        tuple[int, int]
-    ]  # each row's case in the plan, and its sample in that case's conversion
+    origins: Array  # (N, 2): each row's case in the plan, and its sample in that case's conversion
     first: SampleSummary | None  # all are of its form
     counts: Counts
     own_splits: bool
@@ -87,7 +88,7 @@ def assemble(
     of_columns = (f"Your column {old} is stored as {new}" for old, new in renamed.items())
     return Cohort(
         rows,
-        [(member.case_number, member.sample_number) for member in members],
+        np.array([(member.case_number, member.sample_number) for member in members], int),
         first,
         _counts(members, patients, folds, skipped),
         any(member.split for member in members),
@@ -207,7 +208,7 @@ class _Columns:
 
 def _refuse_absent_subregions(columns: Iterable[str], asked: Iterable[str]) -> None:
     """Its channel would be empty in every image."""
-    held = sorted(name.removeprefix(SUBREGION) for name in columns if name.startswith(SUBREGION))
+    held = sorted(subregions_in(columns))
     if held and (absent := [name for name in asked if name not in held]):
         raise Refused(f"--subregions names {some(absent)}, but the masks have only {some(held, 12)}")
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from vox2d.builder.conversion import UNCONVERTED, Conversion, spilled_conversions
 from vox2d.builder.last_build import STAGED
+from vox2d.builder.patients import shared_by_patients
 from vox2d.builder.plan import Plan
 from vox2d.builder.previous import Place, Previous
 from vox2d.builder.recipe import Recipe
@@ -72,15 +73,15 @@ class Converter:
 
     def _look_alikes(self) -> Iterator[Task]:
         """Cases whose scan has the fingerprint of another patient's, and has not been hashed whole yet."""
-        plan, shared, unhashed = self._plan, set(), []
-        first_patient: dict[str | None, str] = {}
-        for number, (case, conversion) in enumerate(zip(plan.cases, self.conversions, strict=True)):
-            for sample in (sample for sample in conversion.samples if sample.has_scan):
-                if first_patient.setdefault(sample.scan_id, case.patient) != case.patient:
-                    shared.add(sample.scan_id)
-                if sample.scan_digest is None:
-                    unhashed.append((number, sample.scan_id))
-        for n in dict.fromkeys(number for number, scan in unhashed if scan in shared):
+        plan = self._plan
+        scans = [
+            (number, case.patient, sample.scan_id or "", sample.scan_digest is not None)
+            for number, (case, conversion) in enumerate(zip(plan.cases, self.conversions, strict=True))
+            for sample in conversion.samples
+            if sample.has_scan
+        ]
+        shared = shared_by_patients((scan, patient) for _, patient, scan, _ in scans)
+        for n in dict.fromkeys(n for n, _, scan, is_hashed in scans if scan in shared and not is_hashed):
             yield Task(n, plan.cases[n], plan.stamps[n], plan.signatures[n], self.conversions[n], [], True)
 
     def _run(self, found: Iterable[Task], title: str) -> None:

@@ -40,10 +40,11 @@ def find_current(engine: Engine, work: WorkFolder, verified: Mapping[str, str]) 
     return Current()
 
 
-def whole_marks(dataset: Dataset, listed: Mapping[str, File]) -> dict[str, str]:
+def whole_marks(dataset: Dataset, listed: Mapping[str, File] | None = None) -> dict[str, str]:
     """By which an object store's files are known again. A disk's may rot unseen, so they get none."""
     if not is_object_store(dataset.folder.url):
         return {}
+    listed = listed or our_files(dataset.folder)
     return {
         name: f"{own.sha256} {listed[name].stamp}"
         for name, own in dataset.record.files.items()

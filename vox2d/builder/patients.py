@@ -27,8 +27,10 @@ class Patients:
 def join_patients(members: Sequence[Member], known_atlases: Collection[str]) -> Patients:
     """Patients who share a name, an alias or every voxel of a scan are one."""
     names = {member.patient for member in members}
-    by_alias = _shared((alias, member.patient) for member in members for alias in member.names)
-    by_scan = _shared((member.scan_digest, member.patient) for member in members if member.scan_digest)
+    by_alias = shared_by_patients((alias, member.patient) for member in members for alias in member.names)
+    by_scan = shared_by_patients(
+        (member.scan_digest, member.patient) for member in members if member.scan_digest
+    )
     named = _joined(names, by_alias.values())
     people = len(set(named.values()))
     sharing = {digest: {named[name] for name in own} for digest, own in by_scan.items()}
@@ -54,7 +56,7 @@ def join_patients(members: Sequence[Member], known_atlases: Collection[str]) -> 
     return Patients(name_of, atlases | set(known_atlases), lasting, notes)
 
 
-def _shared(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
+def shared_by_patients(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
     """From (thing, patient) pairs: the things that several patients have, with those patients."""
     first: dict[str, str] = {}
     shared = defaultdict(set)

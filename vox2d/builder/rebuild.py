@@ -10,7 +10,6 @@ from vox2d.builder.plan import Plan
 from vox2d.builder.previous import Previous
 from vox2d.builder.publish import publish
 from vox2d.builder.summary import BuildSummary
-from vox2d.dataset.update import our_files
 from vox2d.errors import counted, some
 from vox2d.progress import log
 from vox2d.runtime.engines import Engine
@@ -56,7 +55,7 @@ def rebuild(
     work.save("contents", contents)
     request = "" if has_failures else plan.digest(given_folds)
     skipped = [skip.without_path() for skip in cohort.skipped]
-    verified = whole_marks(dataset, our_files(work))
+    verified = whole_marks(dataset)
     work.save("last-build", LastBuild(request, dataset.record.checksum, skipped, cohort.notes, verified))
     return summary
 

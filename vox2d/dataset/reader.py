@@ -13,7 +13,7 @@ from vox2d.dataset.names import SHARDS
 from vox2d.dataset.record import SPLITS, DatasetRecord
 from vox2d.dataset.table import as_written, from_parquet
 from vox2d.errors import Damaged, DatasetUpdated, Refused, require, some
-from vox2d.features import FEATURES, PER_CHANNEL, SHAPE, SUBREGION
+from vox2d.features import FEATURES, PER_CHANNEL, SHAPE, spacings_in, subregions_in
 from vox2d.grid import Array
 from vox2d.settings import FOLDS
 from vox2d.sources import source_kind
@@ -116,9 +116,7 @@ class Dataset:
     @property
     def subregions(self) -> list[str]:
         """Those that its masks have."""
-        return [
-            name.removeprefix(SUBREGION) for name in self.table.column_names if name.startswith(SUBREGION)
-        ]
+        return subregions_in(self.table.column_names)
 
     @property
     def unsized_shape(self) -> tuple[int, ...] | None:
@@ -130,7 +128,7 @@ class Dataset:
     @property
     def spacings(self) -> Array:
         """Each scan's voxel size in mm, as (N, 3)."""
-        return np.column_stack([self.column(f"spacing_{axis}_mm") for axis in "xyz"])
+        return spacings_in(self.column)
 
     def column(self, name: str) -> Array:
         """One column of `table` as a NumPy array."""

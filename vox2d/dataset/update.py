@@ -92,9 +92,8 @@ def finish_update(work: WorkFolder) -> None:
         work.remove(table)
     _move(work, waiting)
     _move(work, last)
-    if not dataset.short_shards(
-        listed
-    ):  # or dataset.json may be an old copy, and the strays the real dataset
+    # With a shard missing, dataset.json may be an old copy, and the strays the real dataset.
+    if not dataset.short_shards(listed):
         unused = [names.CURVE] if names.CURVE in listed and names.CURVE not in dataset.record.files else []
         overlapped(work.url, work.remove, [*strays(dataset, listed), *unused])
     remove_empty_folders(work / names.ARRAYS)

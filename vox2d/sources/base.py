@@ -51,9 +51,7 @@ class Source(ABC):
 
     Options: ClassVar[type[Settings]] = Settings  # they become flags and YAML keys
     defaults: ClassVar[Mapping[str, Any]] = {"transforms": ("hilbert",)}  # for settings that are left open
-    further_inputs: ClassVar[
-        Sequence[str]
-    ] = ()  # which of Raw's further paths it reads, such as `annotations`
+    further_inputs: ClassVar[Sequence[str]] = ()  # the other paths of Raw that it reads, by name
     planning_options: ClassVar[Sequence[str]] = ()  # those that `load` does not depend on
 
     def __init__(self, options: Any) -> None:
