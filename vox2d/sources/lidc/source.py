@@ -8,6 +8,7 @@ from functools import partial
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import msgpack
 import numpy as np
 from pydantic import Field
 
@@ -24,6 +25,7 @@ from vox2d.storage import File, sha256
 from vox2d.volume import Grid, Region, Volume
 
 if TYPE_CHECKING:
+    from vox2d.formats.dicom.headers import Header
     from vox2d.formats.dicom.series import Series
 
 SAME_Z_MM = 0.1  # the XML rounds positions; the thinnest slices are 0.45 mm apart
@@ -102,8 +104,9 @@ class Lidc(Source):
         beside, apart = _annotations(raw, raw.files, damaged), {}
         if raw.annotations and not (apart := _annotations(raw, raw.tree(raw.annotations).files, damaged)):
             raise Refused(f"{raw.annotations} holds no LIDC annotation XML")
-        slices, kinds = Spilled[tuple[File, Header]](), {}
-        of_series: dict[str, array[int]] = defaultdict(lambda: array("q"))  # places in `slices`
+        slices: list[File] = []
+        packed, kinds = Spilled[bytes](), {}  # as objects, headers take four times the memory
+        of_series: dict[str, array[int]] = defaultdict(lambda: array("q"))  # places in those two lists
         unused, scanned, is_lidc = set(raw.files).difference(*beside.values()), set(), False
         candidates = (file for file in raw.files if not _NOT_DICOM.search(file.name))
         for file, found in raw.headers(read_headers, candidates):
@@ -111,7 +114,8 @@ class Lidc(Source):
                 damaged[file] = found
             elif found and (header := Header(*found)).modality == "CT" and header.position:
                 of_series[header.series].append(len(slices))
-                slices.append((file, header))
+                slices.append(file)
+                packed.append(msgpack.packb(header))
                 unused.discard(file)
                 scanned.add(file.folder)
                 is_lidc |= header.patient.startswith("LIDC")
@@ -126,10 +130,10 @@ class Lidc(Source):
             )
         raw.ignore([file for file in sorted(unused - damaged.keys()) if file.url != raw.labels], kinds)
         for uid, places in of_series.items():
-            series = [slices[place] for place in places]
-            patient = series[0][1].patient or uid
+            series, first = [slices[place] for place in places], _unpacked(packed[places[0]])
+            patient = first.patient or uid
             name = f"{patient}_{sha256(uid.encode())[:8]}"  # some patients have two scans
-            folders = {file.folder for file, _ in series}
+            folders = {file.folder for file in series}
             annotations = sorted({*beside.pop(uid, []), *apart.get(uid, [])})
             if broken := [file for file in damaged if file.folder in folders]:
                 yield Skipped(name, "failed", damaged[broken[0]], broken[0].url)
@@ -139,10 +143,10 @@ class Lidc(Source):
                 )
                 yield Skipped(name, "failed", reason, min(folders))
             else:
-                files = {f"slice {n}": file for n, (file, _) in enumerate(series)}
+                files = {f"slice {n}": file for n, file in enumerate(series)}
                 files |= {f"xml {n}": file for n, file in enumerate(annotations)}
-                columns = {"series_uid": uid, "site": series[0][1].maker or None}
-                headers = {f"slice {n}": header for n, (_, header) in enumerate(series)}
+                columns = {"series_uid": uid, "site": first.maker or None}
+                headers = {role: packed[place] for role, place in zip(files, places, strict=False)}
                 yield Case(name, patient, files, columns=columns, details=headers)
         for file in {file.folder: file for file in damaged if file.folder not in scanned}.values():
             yield Skipped(file.name, "failed", damaged[file], file.url)
@@ -152,7 +156,7 @@ class Lidc(Source):
     def load(self, case: Case) -> Iterator[Sample | Skipped]:
         from vox2d.formats.dicom.series import Series
 
-        series = Series((case.files[role], header) for role, header in case.details.items())
+        series = Series((case.files[role], _unpacked(own)) for role, own in case.details.items())
         readings = agreed_readings([file for role, file in case.files.items() if role not in case.details])
         if not readings:
             yield Skipped(case.name, "excluded", "no reader outlined a nodule of 3 mm or more")
@@ -223,6 +227,12 @@ def _annotations(raw: Raw, files: list[File], damaged: dict[File, str]) -> dict[
         elif uids:
             by_series[uids[0]].append(file)
     return by_series
+
+
+def _unpacked(header: bytes) -> "Header":
+    from vox2d.formats.dicom.headers import Header
+
+    return Header(*msgpack.unpackb(header))
 
 
 def _slice_of(series: "Series", outline: Outline) -> int:
