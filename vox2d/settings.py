@@ -126,9 +126,7 @@ class TrainSettings(Settings):
     locked_folds: tuple[Fold, ...] = Field(default=(), description="folds to leave out altogether")
     positive: str | None = Field(default=None, description="the class that sensitivity is about, of two")
     mixed_precision: bool = Field(default=True, description="train in 16 bits where the hardware has them")
-    compile: bool = Field(
-        default=False, description="on a GPU, compile the network and replay it as CUDA graphs"
-    )
+    compile: bool = Field(default=False, description="on one GPU, replay each step as a CUDA graph")
     resamples: int = Field(default=1000, ge=20, description="bootstrap resamples behind each interval")
     seed: int = Field(default=0, ge=0, description="seeds weights, order and augmentation")
     seeds: int = Field(

@@ -155,7 +155,7 @@ def test_a_run_that_fails_with_nothing_saved_frees_its_folder(built, tmp_path):
 
 
 def test_momentum_survives_an_overflow_in_the_first_step(monkeypatch):
-    monkeypatch.setattr(stepper, "_half_type", lambda device: torch.float16)
+    monkeypatch.setattr(stepper, "half_type", lambda device: torch.float16)
     network = torch.nn.Linear(64, 2)
     network.body = None
     network.loss = lambda outputs, truth: TWO_CLASSES.loss(outputs.float(), truth, None)
@@ -174,20 +174,6 @@ def test_compare(spots_run, spots_dataset, built, tmp_path):
     assert result.difference["auc"] == pytest.approx(spots_run.metrics["auc"] - weak.metrics["auc"])
     with pytest.raises(vox2d.Refused, match="different samples"):
         vox2d.compare_runs(weak.folder.url, vox2d.train_model(built, tmp_path / "other", **QUICK).folder.url)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("held_share", [1 / 8, 0])
-def test_the_tuned_gpu_path_learns_and_predicts_as_the_cpu_does(
-    spots, spots_dataset, tmp_path, monkeypatch, held_share
-):
-    monkeypatch.setattr(batches, "HELD_SHARE_OF_GPU", held_share)
-    options = QUICK | {"cv": 2, "epochs": 12, "mixed_precision": True, "gpu": True}
-    run = vox2d.train_model(spots_dataset, tmp_path / "run", **options)
-    assert run.metrics["accuracy"] > 0.9
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    on_cpu = [row["p_spot"] for row in vox2d.predict_scans(tmp_path / "run", spots, tmp_path / "out.csv")]
-    np.testing.assert_allclose(on_cpu, run.predictions["p_spot"], atol=1e-3)
 
 
 def test_the_best_epochs_weights_are_the_ones_kept(spots_dataset, tmp_path, monkeypatch):

@@ -31,7 +31,7 @@ COMMANDS = {
     "predict": ("a run's answers for raw scans", "predict runs/brats data/new out.csv --explain maps"),
     "evaluate": ("score a run on an outside cohort", "evaluate runs/brats data/outside scores/outside"),
     "export": ("write a run as an ONNX file", "export runs/brats model.onnx"),
-    "gpu": ("check and time training on this machine's GPU, with and without --compile", "gpu"),
+    "gpu": ("check and time training on this machine's GPU", "gpu"),
 }
 
 

@@ -9,11 +9,18 @@ from vox2d.models.backbone import create_backbone
 from vox2d.models.run import NetworkInput
 from vox2d.models.small_maps import use_matrix_products
 from vox2d.models.targets import Target
-from vox2d.settings import TrainSettings
+from vox2d.settings import Normalize, TrainSettings
 from vox2d.transforms.rows import normalize_rows
 
 # A matrix's rows and pixels must not blend.
 _ENLARGING = {"matrix": "nearest-exact", "picture": "bilinear", "tiles": "bilinear", "cube": "trilinear"}
+
+
+def prepare(images: Tensor, gains: Tensor, takes: NetworkInput, row_scaling: Normalize) -> Tensor:
+    """The part of the scaling that depends on one sample alone. `gains` are (samples, channels)."""
+    if takes.removes_gain:
+        images = images / gains[:, :, None, None]
+    return normalize_rows(images, row_scaling)
 
 
 class Network(nn.Module):
@@ -53,13 +60,7 @@ class Network(nn.Module):
         self.load_state_dict(absent_in_version_1 | weights)
 
     def prepare(self, images: Tensor, gains: Tensor) -> Tensor:
-        """The part of the scaling that depends on one sample alone.
-
-        `gains` are (samples, channels).
-        """
-        if self.takes.removes_gain:
-            images = images / gains[:, :, None, None]
-        return normalize_rows(images, self.row_scaling)
+        return prepare(images, gains, self.takes, self.row_scaling)
 
     def forward(self, images: Tensor) -> Tensor:
         """One model sees each tile of an image, and its outputs are averaged. One tile alone will do."""

@@ -19,16 +19,14 @@ from vox2d.progress import SECONDS_BETWEEN_LINES, log
 from vox2d.records import StoredFile
 from vox2d.runtime.state import STATE
 from vox2d.train import distributed
-from vox2d.train.augmentation import Augmentation
-from vox2d.train.batches import Batches, epoch_order, in_batches, to_device
+from vox2d.train.batches import epoch_order, in_batches, to_device
 from vox2d.train.checkpoint import restore_checkpoint, save_checkpoint, weights_of
 from vox2d.train.curves import write_curves
 from vox2d.train.environment import hardware
-from vox2d.train.images import TrainingImages
+from vox2d.train.feed import Feed
 from vox2d.train.job import PROGRESS, SHARE_DONE, Diverged, Job, RoundResult
 from vox2d.train.scaling import BATCH_NORM_SAMPLES, fit_batch_norm, fit_input_scaling
 from vox2d.train.stepper import Stepper, learning_rate
-from vox2d.transforms.base import INTENSITY_LEVELS, Proportional
 
 _REMEDY = "Try a lower --learning-rate, in a new folder"
 
@@ -36,39 +34,26 @@ _REMEDY = "Try a lower --learning-rate, in a new folder"
 def train_rounds(job: Job, device: torch.device) -> None:
     """Train each model that is not finished, and leave its result in the run's state."""
     job.work.check()
-    torch.backends.cudnn.benchmark = True
-    images = TrainingImages(job.dataset, job.transform)
-    images.spool(np.concatenate([rows for one in job.rounds for rows in (one.train, one.val, one.test)]))
-    for number in range(len(job.rounds)):
-        if not all(distributed.gather(RoundResult.load(job.work, number) is not None)):
-            try:
-                Training(job, images, number, device).run()
-            except torch.OutOfMemoryError:
-                raise Vox2dError("the GPU's memory is full. Try a lower --batch-size") from None
+    try:
+        feed = Feed(job, device)
+        for number in range(len(job.rounds)):
+            if not all(distributed.gather(RoundResult.load(job.work, number) is not None)):
+                Training(job, feed, number, device).run()
+    except torch.OutOfMemoryError:
+        raise Vox2dError("the GPU's memory is full. Try a lower --batch-size") from None
 
 
 class Training:
     """One model."""
 
-    def __init__(self, job: Job, images: TrainingImages, number: int, device: torch.device) -> None:
+    def __init__(self, job: Job, feed: Feed, number: int, device: torch.device) -> None:
         self.job, self.number, self.device, self.started = job, number, device, time.monotonic()
         self.settings, self.round, self.work = job.settings, job.rounds[number], job.work
         self.picks_epoch = picks_epoch(self.settings, self.round)
         torch.manual_seed(self.round.seed)
         self.network = Network(self.settings, job.takes, job.target, self.settings.pretrained, job.weights)
         self.network.on(device)
-        self.gains = torch.ones(len(images), 1)
-        if job.takes.removes_gain and isinstance(job.transform, Proportional):
-            levels = job.dataset.table[INTENSITY_LEVELS].to_pylist()
-            ones = [1.0] * len(next(filter(None, levels)))  # for scans whose values have a unit
-            self.gains = torch.tensor(job.transform.gains(np.array([own or ones for own in levels]))).float()
-        held_out = [distributed.share(self.round.val), distributed.share(self.round.test)]
-        self.batches = Batches(images, np.concatenate([self.round.train, *held_out]), self._prepare, device)
-        self.augmentation = Augmentation(job.transform, job.dataset, job.takes, self.settings.jitter, device)
-        self.unmirrored, self.mirrorings = (
-            Mirrorings(job.transform, images.kind.shape, mirrored).to(device)
-            for mirrored in (False, self.settings.average_mirrors)
-        )
+        self.feed = feed
         self._noted = self.started
         self.stepper = Stepper(self.network, self.settings, device)
         # Batch norm needs two samples on every worker.
@@ -99,7 +84,7 @@ class Training:
                 saved = time.monotonic()
         if progress.best:
             self.network.load_state_dict(progress.best)
-        held_out = self._predict(self.round.test, self.mirrorings)
+        held_out = self._predict(self.round.test, self.feed.mirrorings)
         if not np.isfinite(held_out).all():
             raise Diverged(f"the trained model gives no numbers. {_REMEDY}")
         if distributed.rank() == 0:
@@ -123,15 +108,12 @@ class Training:
         torch.manual_seed(int(random.integers(2**62)) + distributed.rank())
         order = epoch_order(self.round.train, self.job.truth, self.batch_size, self.settings.balance, random)
         seeds = distributed.share(random.integers(2**62, size=order.shape))
-        batches = self.batches(own := distributed.share(order)[:most])
-        return own, map(self.augmentation, batches, seeds) if self.settings.augment else batches
-
-    def _prepare(self, images: torch.Tensor, rows: Array) -> torch.Tensor:
-        return self.network.prepare(images, self.gains[rows])
+        batches = self.feed.batches(own := distributed.share(order)[:most])
+        return own, map(self.feed.augmentation, batches, seeds) if self.settings.augment else batches
 
     def _fit_scaling(self) -> None:
         own = distributed.share(self.round.train)
-        batches = self.batches(in_batches(own, self.settings.batch_size))
+        batches = self.feed.batches(in_batches(own, self.settings.batch_size))
         outliers = distributed.gather(
             own[fit_input_scaling(self.network, batches, self.job.takes.scales_rows)]
         )
@@ -151,11 +133,11 @@ class Training:
             self._fit_batch_norm()
         if not len(rows := self.round.val):
             return {}
-        return self.job.target.validation(self.job.truth[rows], self._predict(rows, self.unmirrored))
+        return self.job.target.validation(self.job.truth[rows], self._predict(rows, self.feed.unmirrored))
 
     def _predict(self, rows: Array, mirrorings: Mirrorings) -> Array:
         """The answers for `rows`. Each is scored once, by one worker."""
-        batches = self.batches(in_batches(distributed.share(rows), mirrorings.batch_size(self.network)))
+        batches = self.feed.batches(in_batches(distributed.share(rows), mirrorings.batch_size(self.network)))
         with inference():
             own = [mirrorings.answers(self.network.eval(), images).cpu().numpy() for images in batches]
         parts = distributed.gather([row for answers in own for row in answers])

@@ -81,7 +81,7 @@ def train_model(
         return open_run(folder.url)
     if isinstance(plan.transform, AbsentTransform) and plan.settings.augment:
         log.info(f"{plan.transform.name} is augmented only if you pass its object to train_model")
-    if plan.takes:  # this fetches the first weights, or refuses
+    if plan.takes and plan.settings.pretrained:  # this fetches the first weights, or refuses
         Network(plan.settings, plan.takes, plan.target, plan.settings.pretrained, first_weights)
     with claim(folder, "run") as work:
         if _is_finished(folder, record):  # another job may have come in between

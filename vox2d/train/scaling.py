@@ -49,9 +49,10 @@ def fit_batch_norm(network: Network, batches: Iterable[Tensor]) -> None:
     network.eval()
     for norm in norms:
         norm.reset_running_stats()
-        norm.momentum = None  # a plain mean over the batches
         norm.train()
-    for images in batches:
+    for count, images in enumerate(batches, 1):
+        for norm in norms:
+            norm.momentum = 1 / count  # a plain mean. With None, each layer would wait for the GPU's count
         network(images)
     for norm, momentum in norms.items():
         norm.momentum = momentum

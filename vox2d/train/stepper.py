@@ -1,6 +1,7 @@
 """One optimiser step, the same on one worker as on many, and as fast as the device allows."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from torch.nn.parallel import DistributedDataParallel
 from vox2d.models.network import Network
 from vox2d.settings import DROP_EPOCHS, TrainSettings
 from vox2d.train import distributed
+from vox2d.train.cuda_graph import GraphedStep
+from vox2d.train.precision import half_type, mixed_precision
 
 WARM_UP = 0.1  # the share of a cosine schedule spent rising
 
@@ -26,27 +29,27 @@ def learning_rate(settings: TrainSettings, epochs_done: float) -> float:
 class Stepper:
     def __init__(self, network: Network, settings: TrainSettings, device: torch.device) -> None:
         on_gpu = device.type == "cuda"
-        self.optimizer = _optimizer(network, settings)
-        self._device, self.half = device, _half_type(device) if settings.mixed_precision else None
+        self.optimizer = _optimizer(network, settings, device)
+        self._device, self.half = device, half_type(device) if settings.mixed_precision else None
         self._scaler = torch.GradScaler(device.type, enabled=self.half == torch.float16)
-        self._graphed = on_gpu and settings.compile
         self._loss = network.loss
         self._model: Any = network
         if distributed.size() > 1:
             self._model = DistributedDataParallel(
                 network, [device] if on_gpu else None, gradient_as_bucket_view=True
             )
-        if self._graphed:  # at these batch sizes a GPU waits on kernel launches, which a graph replays as one
-            self._model = torch.compile(self._model, mode="reduce-overhead", dynamic=False)
+        self.graph = GraphedStep() if on_gpu and settings.compile and distributed.size() == 1 else None
 
     def step(self, images: Tensor, truth: Tensor, batch_size: int, rate: float) -> Tensor:
         """Learn from this worker's part of a batch. Returns its part of the batch's mean loss."""
         for group in self.optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"].fill_(rate)
+        learn = partial(self._learn, batch_size)
+        return self.graph(learn, images, truth) if self.graph else learn(images, truth)
+
+    def _learn(self, batch_size: int, images: Tensor, truth: Tensor) -> Tensor:
         self.optimizer.zero_grad()
-        if self._graphed:
-            torch.compiler.cudagraph_mark_step_begin()
-        with torch.autocast(self._device.type, self.half, enabled=self.half is not None):
+        with mixed_precision(self._device, self.half):
             outputs = self._model(images)
         loss = self._loss(outputs, truth) / batch_size
         # Gradients are averaged over workers, whose parts may differ in size.
@@ -56,11 +59,12 @@ class Stepper:
         return loss.detach()
 
 
-def _optimizer(network: Network, settings: TrainSettings) -> torch.optim.Optimizer:
+def _optimizer(network: Network, settings: TrainSettings, device: torch.device) -> torch.optim.Optimizer:
     exempt = {f"body.{name}" for name in getattr(network.body, "no_weight_decay", tuple)()}
     # Norms and biases are not decayed either.
     common: dict[str, Any] = {
-        "params": param_groups_weight_decay(network, settings.weight_decay, no_weight_decay_list=exempt)
+        "params": param_groups_weight_decay(network, settings.weight_decay, no_weight_decay_list=exempt),
+        "lr": torch.zeros((), device=device),  # a CUDA graph would keep a number as it was at the capture
     }
     if settings.optimizer == "sgdm":
         optimizer = torch.optim.SGD(**common, momentum=0.9, fused=True)
@@ -68,13 +72,7 @@ def _optimizer(network: Network, settings: TrainSettings) -> torch.optim.Optimiz
         for weight in network.parameters():
             optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         return optimizer
+    common["capturable"] = device.type == "cuda"
     if settings.optimizer == "rmsprop":
         return torch.optim.RMSprop(**common, alpha=0.9, foreach=True)  # it has no fused form
     return (torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW)(**common, fused=True)
-
-
-def _half_type(device: torch.device) -> torch.dtype | None:
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    abilities = torch.cpu.get_capabilities()
-    return torch.bfloat16 if abilities.get("avx512_bf16") or abilities.get("amx_bf16") else None
