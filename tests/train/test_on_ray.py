@@ -72,7 +72,7 @@ def test_a_killed_worker_resumes(spots_dataset, tmp_path):
 
 def test_a_sweep_chooses_without_the_test_fold_and_resumes(spots_dataset, tmp_path):
     flags = [*QUICK_FLAGS, "--epochs=8", "--grid=learning_rate=1e-9,0.01", "--grid=optimizer=adam"]
-    output = cli("sweep", spots_dataset, tmp_path, *flags)
+    output = cli("sweep", spots_dataset, tmp_path, *flags, "--engine=ray")
     assert "The best cell is learning_rate=0.01, optimizer=adam" in output and "optimistic" in output
     for trial in (tmp_path / "trials").iterdir():
         run, tested = (
@@ -85,5 +85,5 @@ def test_a_sweep_chooses_without_the_test_fold_and_resumes(spots_dataset, tmp_pa
         }
         assert len(used) == 54 and not used & set(tested)
     shutil.rmtree(tmp_path / "trials/0000")
-    assert "Runs to train: 1 of 2" in cli("sweep", spots_dataset, tmp_path, *flags)
+    assert "Runs to train: 1 of 2" in cli("sweep", spots_dataset, tmp_path, *flags)  # now without Ray
     assert "another grid" in cli("sweep", spots_dataset, tmp_path, *flags[:-1], status=2)

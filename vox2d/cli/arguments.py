@@ -64,7 +64,6 @@ def report(parser: ArgumentParser) -> None:
 
 def train(parser: ArgumentParser) -> None:
     _training(parser)
-    parser.add_argument("--engine", choices=["local", "ray"], help="(default: ray inside a Ray job)")
     parser.add_argument(
         "--workers", type=int, metavar="N", help="Ray Train workers (default: one per GPU, or 1)"
     )
@@ -156,6 +155,7 @@ def _engines(parser: ArgumentParser) -> None:
 def _training(parser: ArgumentParser) -> None:
     parser.add_argument("dataset", metavar="DATASET")
     parser.add_argument("run", metavar="RUN", help="a new folder, or a run to finish")
+    parser.add_argument("--engine", choices=["local", "ray"], help="(default: ray inside a Ray job)")
     parser.add_argument("--address", help="a running Ray cluster to join")
     _hardware(parser)
     add_settings(parser, TrainSettings)

@@ -16,6 +16,7 @@ from vox2d.models.targets import Classes
 from vox2d.records import ChecksummedRecord
 from vox2d.report.results import json_bytes
 from vox2d.report.run import run_report
+from vox2d.runtime.engines import choose_engine
 from vox2d.runtime.engines.workers import PROCESSES_PER_GPU
 from vox2d.runtime.work_folder import claim, output_folder
 from vox2d.settings import TrainSettings
@@ -48,7 +49,7 @@ class SweepRecord(ChecksummedRecord):
 
     def request(self) -> list[Any]:
         return [
-            TrainSettings.taken_from(self.settings).plain(),
+            TrainSettings.taken_from(self.settings).plain() | {"compile": None},  # it decides only the speed
             list(self.grid.items()),
             self.dataset_checksum,
         ]
@@ -70,6 +71,7 @@ def sweep_settings(
     *,
     grid: Grid | None = None,
     transform: str | None = None,
+    engine: str | None = None,
     address: str | None = None,
     gpu: bool | None = None,
     trials_per_gpu: int = PROCESSES_PER_GPU,
@@ -82,6 +84,7 @@ def sweep_settings(
         dataset: A folder or a URL.
         run: A new folder, or a sweep to finish.
         grid: The values to try for each setting. By default the 3t2FTS paper's.
+        engine: "local" or "ray". By default Ray inside a Ray job or with an `address`, and else local.
         trials_per_gpu: How many trials share a GPU.
         settings, transform, address, gpu, weights, options: As for `train_model`.
 
@@ -90,6 +93,7 @@ def sweep_settings(
         >>> sweep_settings("datasets/mine", "runs/grid", grid=grid).results["best"]  # doctest: +SKIP
         {'learning_rate': 0.001}
     """
+    engine = choose_engine(engine or ("ray" if address else None), None, ("local", "ray"))
     data, folder = open_dataset(dataset), output_folder(run)
     base = TrainSettings.of(settings, **options)
     base = TrainSettings.of(base, transform=transform or base.transform).with_test_folds()
@@ -107,18 +111,18 @@ def sweep_settings(
             raise Refused(
                 f"{folder.url} holds a sweep with another grid, dataset or settings. Choose a new folder"
             )
-        with trial_engine("ray", address, None, gpu, trials_per_gpu) as (engine, cores):
-            work.check_shared(engine)
+        with trial_engine(engine, address, None, gpu, trials_per_gpu) as (pool, cores):
+            work.check_shared(pool)
             work.write(record.FILE, record.to_bytes())
             trials = Trials(data, work, shared_weights(work, weights), gpu, cores)
-            runs = replace(trials, keep_weights=False).finish(engine, planned)
+            runs = replace(trials, keep_weights=False).finish(pool, planned)
             metrics = [None if one is None else one.scores for one in runs.values()]
             best = max(range(len(cells)), key=lambda number: _rank(metrics[number]))
             if (optimistic := metrics[best]) is None:
                 raise Diverged("training diverged under every setting. Try lower learning rates")
             val_folds = base.val_folds if data.record.own_splits else ()
             chosen = TrainSettings.of(base, **cells[best], cv=None, val_folds=val_folds)
-            if (final := trials.finish(engine, {CHOSEN: Trial(chosen, 1)})[CHOSEN]) is None:
+            if (final := trials.finish(pool, {CHOSEN: Trial(chosen, 1)})[CHOSEN]) is None:
                 raise Diverged("training diverged under the best setting too. Try lower learning rates")
         accuracies = [None if found is None else found.value("accuracy") for found in metrics]
         results = GridResults(
