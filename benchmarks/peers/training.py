@@ -1,9 +1,10 @@
-"""python -m benchmarks.peers.training DATASET MODEL TRANSFORM ROUNDS EPOCHS BATCH_SIZE
+"""python -m benchmarks.peers.training DATASET MODEL TRANSFORM ROUNDS EPOCHS BATCH_SIZE...
 
-Cross-validation as a stock float32 loop on WebDataset.
+Cross-validation as a stock float32 loop on WebDataset, once for each batch size.
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import timm
@@ -11,12 +12,12 @@ import torch
 import webdataset
 
 dataset, model, transform = sys.argv[1:4]
-rounds, epochs, batch_size = map(int, sys.argv[4:])
+rounds, epochs, *batch_sizes = map(int, sys.argv[4:])
 device = "cuda" if torch.cuda.is_available() else "cpu"
 folds = {str(shard): int(shard.name.split("-")[1]) for shard in sorted(Path(dataset).glob("shards/*.tar"))}
 
 
-def loader(shards: list[str]) -> torch.utils.data.DataLoader:
+def loader(shards: list[str], batch_size: int) -> torch.utils.data.DataLoader:
     samples = (
         webdataset.WebDataset(shards, shardshuffle=len(shards), empty_check=False).shuffle(1000).decode()
     )
@@ -24,8 +25,8 @@ def loader(shards: list[str]) -> torch.utils.data.DataLoader:
     return torch.utils.data.DataLoader(samples.to_tuple(f"{transform}.npy.gz", "cls"), batch_size, **workers)
 
 
-for number in range(rounds):
-    training = loader([shard for shard, fold in folds.items() if fold % rounds != number])
+for batch_size, number in product(batch_sizes, range(rounds)):
+    training = loader([shard for shard, fold in folds.items() if fold % rounds != number], batch_size)
     network = timm.create_model(model, in_chans=1, num_classes=2).to(device)
     optimizer = torch.optim.AdamW(network.parameters())
     for _ in range(epochs):
@@ -36,5 +37,7 @@ for number in range(rounds):
             ).backward()
             optimizer.step()
     with torch.no_grad():
-        for images, _ in loader([shard for shard, fold in folds.items() if fold % rounds == number]):
+        for images, _ in loader(
+            [shard for shard, fold in folds.items() if fold % rounds == number], batch_size
+        ):
             network.eval()(images.to(device).float()).cpu()
