@@ -64,10 +64,16 @@ def write_export(data):
 def follow(line):
     """Commands that need a cluster are only parsed. Those in tests/cluster run on one."""
     program, *words = shlex.split(line, comments=True)
-    if program == "vox2d" and ("s3://" in line or words[0] == "sweep"):
+    if program == "vox2d" and "s3://" in line:
         _parser(words[0]).parse_args(words)
     elif program == "vox2d":
-        assert main(words + {"train": QUICKLY, "study": [*QUICKLY, "--level=3"]}.get(words[0], [])) == 0, line
+        assert (
+            main(
+                words
+                + {"train": QUICKLY, "sweep": QUICKLY, "study": [*QUICKLY, "--level=3"]}.get(words[0], [])
+            )
+            == 0
+        ), line
     elif program == "make":
         assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
     else:

@@ -67,9 +67,11 @@ class Images:
 
     def spool(self, rows: Rows, most_bytes: float = math.inf) -> None:
         """Before several passes over these rows of a store: fetch them once, in its own order."""
+        if is_local(self._dataset.folder.url):
+            return
         ordered = sorted(set(map(int, rows)), key=self._spans.__getitem__)
         sizes = [self._spans[row][2] for row in ordered]
-        if ordered and not is_local(self._dataset.folder.url) and sum(sizes) <= min(most_bytes, spare_disk()):
+        if ordered and sum(sizes) <= min(most_bytes, spare_disk()):
             self._spool = Spool.of(ordered, sizes, self._fetch)
 
     def _fetch(self, rows: Rows) -> list[bytes]:

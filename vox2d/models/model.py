@@ -14,7 +14,7 @@ from vox2d.models.folding import fold_batch_norms
 from vox2d.models.infer import Mirrorings, default_device, inference
 from vox2d.models.inputs import FEATURES_INPUT, Inputs, Reader
 from vox2d.models.linear import LINEAR_MODELS, Baselines
-from vox2d.models.network import Network
+from vox2d.models.network import Network, prepare
 from vox2d.models.run import Member, NetworkInput, Run, weights_name
 from vox2d.settings import TrainSettings
 from vox2d.transforms import Transform, TransformLike
@@ -29,6 +29,7 @@ class Networks(nn.Module):
         super().__init__()
         settings = TrainSettings.taken_from(member.settings)
         self.transform, self.numbers = transform, member.models
+        self.takes, self.row_scaling = takes, settings.normalize
         self.mirrorings = Mirrorings(transform, takes.image.shape, settings.average_mirrors)
         first = Network(settings, takes, run.target, pretrained=False)
         # Copying is quicker than drawing random weights again.
@@ -43,9 +44,9 @@ class Networks(nn.Module):
     def prepared(self, batch: Batch) -> Tensor:
         images = batch[self.transform.name]
         gains = torch.ones(1, 1, device=images.device)
-        if self.each[0].takes.removes_gain and isinstance(self.transform, Proportional):
+        if self.takes.removes_gain and isinstance(self.transform, Proportional):
             gains = self.transform.gains(batch[INTENSITY_LEVELS])
-        return self.each[0].prepare(images, gains)
+        return prepare(images, gains, self.takes, self.row_scaling)
 
     def forward(self, batch: Batch, voters: Voters) -> Tensor:
         images = self.prepared(batch)

@@ -38,7 +38,7 @@ class Network(nn.Module):
         weights: str | None = None,
     ) -> None:
         super().__init__()
-        self.takes, self.target, self.row_scaling = takes, target, settings.normalize
+        self.takes, self.target = takes, target
         self._memory_format = torch.channels_last_3d if takes.form == "cube" else torch.channels_last
         channels, height, _ = takes.image.shape
         scales = (channels, height if takes.scales_rows else 1, 1)
@@ -58,9 +58,6 @@ class Network(nn.Module):
     def load_weights(self, weights: dict[str, Tensor]) -> None:
         absent_in_version_1 = {"limit": self.limit, "output_scaling": self.output_scaling}
         self.load_state_dict(absent_in_version_1 | weights)
-
-    def prepare(self, images: Tensor, gains: Tensor) -> Tensor:
-        return prepare(images, gains, self.takes, self.row_scaling)
 
     def forward(self, images: Tensor) -> Tensor:
         """One model sees each tile of an image, and its outputs are averaged. One tile alone will do."""

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from vox2d.dataset.reader import Dataset
 from vox2d.errors import Refused
-from vox2d.models.network import Network
 from vox2d.models.run import CHOSEN, Run, RunRecord, open_run
 from vox2d.progress import log
 from vox2d.runtime.engines import Engine
@@ -36,10 +35,9 @@ def plan_candidates(dataset: Dataset, plan: StudyPlan, weights: str | None) -> d
             seeds=1,
         )
         plans[name] = plan_training(dataset, choosing, own_weights=bool(weights))
-    _final_plan(dataset, plan, next(iter(plan.candidates)), 0, weights)
-    for own in {own.settings.model: own for own in plans.values() if own.takes}.values():
-        if own.takes and own.settings.pretrained:  # this fetches the first weights, or refuses
-            Network(own.settings, own.takes, own.target, True, weights)
+        _final_plan(dataset, plan, name, 0, weights)
+    for own in {own.settings.model: own for own in plans.values()}.values():
+        own.fetch_weights(weights)
     return plans
 
 
@@ -49,9 +47,9 @@ def train_and_choose(
     """The candidates that did not diverge, the choice among them, and the chosen run."""
     dataset, work = trials.dataset, trials.work
     seeds = TrainSettings.of(values_of(plan.training)).seeds
-    costs = [Trial.of(_final_plan(dataset, plan, name, 0, trials.weights)).cost for name in plans]
+    a_final = Trial.of(_final_plan(dataset, plan, next(iter(plans)), 0, trials.weights))
     candidates = {f"{RUNS}/{name}": Trial.of(own) for name, own in plans.items()}
-    finished = trials.finish(engine, candidates, later=seeds * costs[0])
+    finished = trials.finish(engine, candidates, later=seeds * a_final.cost)
     runs = {name: run for name, run in zip(plans, finished.values(), strict=True) if run}
     if not runs:
         raise Diverged("training diverged for every candidate. Try a lower learning_rate")

@@ -13,7 +13,6 @@ from vox2d.evaluate.rounds import protocol
 from vox2d.keywords import TrainKeywords
 from vox2d.models.infer import default_device
 from vox2d.models.linear import BASELINES, LINEAR_MODELS, STORED_BASELINES
-from vox2d.models.network import Network
 from vox2d.models.run import Run, RunRecord, open_run
 from vox2d.progress import log
 from vox2d.records import StoredFile
@@ -81,8 +80,7 @@ def train_model(
         return open_run(folder.url)
     if isinstance(plan.transform, AbsentTransform) and plan.settings.augment:
         log.info(f"{plan.transform.name} is augmented only if you pass its object to train_model")
-    if plan.takes and plan.settings.pretrained:  # this fetches the first weights, or refuses
-        Network(plan.settings, plan.takes, plan.target, plan.settings.pretrained, first_weights)
+    plan.fetch_weights(first_weights)
     with claim(folder, "run") as work:
         if _is_finished(folder, record):  # another job may have come in between
             return open_run(folder.url)

@@ -10,6 +10,7 @@ from vox2d.evaluate.rounds import Round, plan_rounds
 from vox2d.grid import Array
 from vox2d.models.backbone import find_fit, with_best_weights
 from vox2d.models.linear import LINEAR_MODELS
+from vox2d.models.network import Network
 from vox2d.models.run import NetworkInput
 from vox2d.models.targets import Target, target_for
 from vox2d.settings import TrainSettings
@@ -25,6 +26,11 @@ class TrainingPlan(NamedTuple):
     truth: Array
     rounds: list[Round]
     takes: NetworkInput | None
+
+    def fetch_weights(self, weights: str | None) -> None:
+        """Refuses first weights that cannot be had, or do not fit."""
+        if self.takes and self.settings.pretrained:
+            Network(self.settings, self.takes, self.target, True, weights)
 
 
 def plan_training(

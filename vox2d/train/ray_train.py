@@ -61,10 +61,8 @@ def _work(config: dict[str, Any]) -> None:
     logging.getLogger("timm").setLevel(logging.WARNING)
     try:
         train_rounds(job, get_device() if config["gpu"] else torch.device("cpu"))
-    except (
-        Diverged,
-        Refused,
-    ) as error:  # every worker sees these at once, and a restart would only repeat them
+    except (Diverged, Refused) as error:
+        # Every worker sees these at once, and a restart would only repeat them.
         job.work.save(f"stopped-{job.work.number}", [isinstance(error, Refused), str(error)])
 
 
