@@ -12,6 +12,7 @@ from benchmarks import inputs
 from benchmarks.clock import fastest
 from benchmarks.measure import OUT, SCRATCH, VOX2D, build_seconds, header, ms, row, run
 from tests.support import QUICK, manifest_rows, read_csv, write_csv
+from vox2d.runtime.engines.workers import usable_cores
 
 COUNTS = (140, 1400)
 RUN, RESULT = SCRATCH / "run", SCRATCH / "result"
@@ -48,10 +49,10 @@ def main() -> None:
     vox2d.predict_scans(RUN, few, RESULT / "p.csv")
     batched = {own["case"]: float(own["p_malignant"]) for own in read_csv(RESULT / "p.csv")}
     np.testing.assert_allclose(one_at_a_time(), [batched[own["id"]] for own in rows[: COUNTS[0]]], atol=1e-4)
-    ours, alone = (
-        (times["predict"][2] - times["predict"][0]) / (COUNTS[1] - COUNTS[0]),
-        fastest(one_at_a_time, 2) / COUNTS[0],
-    )
+    # Few scans start no workers unless asked, and their start is no part of a further nodule.
+    command = [VOX2D, "predict", f"--workers={usable_cores()}", RUN]
+    short, long = (fastest(partial(run, *command, raw, RESULT / "p.csv"), 2) for raw in (few, many))
+    ours, alone = (long - short) / (COUNTS[1] - COUNTS[0]), fastest(one_at_a_time, 2) / COUNTS[0]
     print(
         f"\nA further nodule: {ms(ours)}, against {ms(alone)} one at a time: {alone / ours:.1f} times as fast"
     )
