@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import vox2d
-from tests.support import cli, with_environment, write_csv
+from tests.support import cli, with_environment, write_csv, write_spots
 from vox2d.cli import COMMANDS, _parser, main
 from vox2d.keywords import BuildKeywords, TrainKeywords
 
@@ -17,6 +17,17 @@ def test_help_loads_no_heavy_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "vox2d.cli" in loaded and not loaded & {"torch", "ray", "dask", "numba", "numpy"}
+
+
+def test_the_program_builds_the_same_without_optional_libraries(tmp_path):
+    spots = write_spots(tmp_path / "raw", 6)
+    script = "import atexit, sys, vox2d.cli\natexit.register(lambda: print(*sys.modules))\n"
+    script += "vox2d.cli.run_alone()"
+    command = [sys.executable, "-c", script, "build", spots, tmp_path / "program", "--transform=2did"]
+    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert loaded >= {"nibabel", "numba", "pyarrow"} and not loaded & {"pydicom", "scipy", "pandas"}
+    vox2d.build_dataset(spots, tmp_path / "python", transforms=["2did"])
+    assert len({vox2d.open_dataset(tmp_path / own).record.checksum for own in ("program", "python")}) == 1
 
 
 @pytest.mark.parametrize("name", COMMANDS)

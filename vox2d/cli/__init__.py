@@ -36,8 +36,12 @@ COMMANDS = {
 
 
 def run_alone() -> NoReturn:
-    """As the program, where no caller minds that Python's garbage collector is held back."""
+    """As the program, where no caller minds what is done to the garbage collector and to imports."""
     gc.set_threshold(GC_THRESHOLD)
+    if sys.argv[1:2] in (["build"], ["check"]):
+        from vox2d.runtime.spared_imports import spare_imports
+
+        spare_imports()
     status = main()
     gc.freeze()  # or it would search all that was imported once more, on the way out
     sys.exit(status)

@@ -17,6 +17,7 @@ from vox2d.progress import track
 from vox2d.runtime.engines.base import Engine, T
 from vox2d.runtime.engines.batching import Batching
 from vox2d.runtime.engines.workers import CONVERTING_BYTES, WORKER_ENVIRONMENT, usable_workers
+from vox2d.runtime.spared_imports import are_imports_spared, spare_imports
 from vox2d.storage import REQUESTS_AT_ONCE
 
 BRIEF_THREADS, BRIEF_TASKS = 4, 24
@@ -43,7 +44,7 @@ class LocalEngine(Engine):
         self._pool = ProcessPoolExecutor(
             self._size(),
             initializer=_follow,
-            initargs=(os.getpid(), gc.get_threshold()),
+            initargs=(os.getpid(), gc.get_threshold(), are_imports_spared()),
             env=WORKER_ENVIRONMENT,
         )
         return self._pool.submit(function, *arguments)
@@ -104,7 +105,7 @@ def connect(address: str | None, workers: int | None) -> Iterator[Engine]:
         engine.close()
 
 
-def _follow(driver: int, thresholds: tuple[int, int, int]) -> None:
+def _follow(driver: int, thresholds: tuple[int, int, int], imports_spared: bool) -> None:
     """Leave Ctrl-C to the driver, and do not outlive it even if it is killed."""
 
     def watch() -> None:
@@ -113,5 +114,7 @@ def _follow(driver: int, thresholds: tuple[int, int, int]) -> None:
         os._exit(1)
 
     gc.set_threshold(*thresholds)
+    if imports_spared:
+        spare_imports()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
