@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vox2d.evaluate.baselines import varied_subregions
-from vox2d.features import SUBREGION
+from vox2d.features import subregions_in
 from vox2d.study.plan import YOURS, Choice, Choices
 from vox2d.study.survey import Survey
 from vox2d.transforms.symmetry import EQUAL_SIDES
@@ -26,7 +26,7 @@ def choose_cube(survey: Survey, given: Mapping[str, Any]) -> Choices:
     choices = _cells(survey, given, given.get("context", context.value)) | {"context": context}
     if survey.ct:
         choices["window"] = _window(survey)
-    names = sorted(name.removeprefix(SUBREGION) for name in varied_subregions(survey.rows))
+    names = sorted(subregions_in(varied_subregions(survey.rows)))
     if 1 < len(names) <= MOST_SUBREGIONS and set(survey.column("region_kind")) == {"mask"}:
         choices["subregions"] = Choice(names, "The masks have these parts, so each gets a channel.")
     return choices | _two_d_id(survey, 2 ** choices["level"].value)

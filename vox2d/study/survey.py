@@ -12,7 +12,7 @@ from vox2d.builder.rebuild import make_cohort
 from vox2d.builder.recipe import Recipe
 from vox2d.dataset.table import Row
 from vox2d.errors import Refused, counted, some
-from vox2d.features import FEATURES, PER_CHANNEL, SHAPE
+from vox2d.features import FEATURES, PER_CHANNEL, SHAPE, spacings_in
 from vox2d.formats.tables import is_blank
 from vox2d.grid import Array
 from vox2d.models.score_text import FEW_PATIENTS
@@ -73,7 +73,7 @@ class Survey:
     @cached_property
     def spacings(self) -> Array:
         """(N, 3) voxel sizes in mm."""
-        return np.column_stack([self.column(f"spacing_{axis}_mm") for axis in "xyz"])
+        return spacings_in(self.column)
 
     @cached_property
     def extents(self) -> Array:
