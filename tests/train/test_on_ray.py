@@ -84,6 +84,8 @@ def test_a_sweep_chooses_without_the_test_fold_and_resumes(spots_dataset, tmp_pa
             *(p for seen in run.record.training for p in seen.patients),
         }
         assert len(used) == 54 and not used & set(tested)
+    assert "the most accurate of 2 combinations of learning_rate" in (tmp_path / "methods.txt").read_text()
+    assert vox2d.open_run(tmp_path).settings.learning_rate == 0.01
     shutil.rmtree(tmp_path / "trials/0000")
     assert "Runs to train: 1 of 2" in cli("sweep", spots_dataset, tmp_path, *flags)  # now without Ray
     assert "another grid" in cli("sweep", spots_dataset, tmp_path, *flags[:-1], status=2)

@@ -116,8 +116,10 @@ def export(parser: ArgumentParser) -> None:
 
 
 def gpu(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="NAME", help="(default: resnet50)")
-    parser.add_argument("--epochs", type=int, metavar="N", help="(default: 20)")
+    parser.add_argument("--model", metavar="NAME", help="any timm name (default: resnet50)")
+    parser.add_argument(
+        "--epochs", type=int, metavar="N", help="too few will not learn the signal (default: 20)"
+    )
     parser.add_argument("--cases", type=int, metavar="N", help="how many synthetic scans (default: 285)")
     parser.add_argument("--no-gpu", dest="gpu", action="store_false", help="try the check itself on the CPU")
 

@@ -200,13 +200,13 @@ def open_run(path: Location) -> Run:
     """Open a finished run.
 
     Args:
-        path: A folder, or a URL such as s3:// or https://. That of a study gives its chosen run.
+        path: A folder, or a URL such as s3:// or https://. That of a study or a sweep gives its chosen run.
 
     Example:
         >>> run = open_run("runs/hilbert")
         >>> auc, (low, high) = run.metrics["auc"], run.metrics["intervals"]["auc"]
     """
     folder = Folder.at(path)
-    if folder.has("study.json"):
+    if folder.has("study.json") or folder.has("sweep.json"):
         folder = Folder(folder / CHOSEN)
     return Run(folder, RunRecord.read_finished(folder))

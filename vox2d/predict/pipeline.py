@@ -85,9 +85,7 @@ def predict_scans(
     columns = dict.fromkeys([*HEADER, "predicted", *trained.target.output_columns, "reason"])
     write(url, to_csv(rows, list(columns)))
     seen = sum(row["in_training"] for row in predicted)
-    log.info(
-        f"Predicted {counted(len(predicted), 'sample')}, {seen:,} of patients in the training data: {url}"
-    )
+    log.info(f"Predicted {counted(len(predicted), 'sample')} ({seen:,} from training patients): {url}")
     if explanations:
         log.info(f"What each answer rests on: {explanations.url}")
     if failed := sum(row["status"] == "failed" for row in rows):

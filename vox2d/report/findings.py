@@ -41,12 +41,12 @@ def warnings(dataset: Dataset) -> Iterator[str]:
                 "the commonest class. A model may learn where a scan was made rather than what it shows."
             )
     if missing := [
-        f"{name} in {split}"
+        f"no {name} sample in {split}"
         for split in ("train", "val", "test")
         for name in (dataset.classes[label] for label in sorted(total))
         if name not in dataset.record.counts.by_split.get(split, {})
     ]:
-        yield f"There is no sample of {', '.join(missing[:8])}."
+        yield f"There is {', '.join(missing[:8])}."
 
 
 def outliers(dataset: Dataset, most: int = 12) -> list[tuple[int, str]]:

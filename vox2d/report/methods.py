@@ -103,7 +103,8 @@ def _network(record: RunRecord, member: Member, takes: NetworkInput, transform: 
         f"{settings.seeds} seeds averaged": settings.seeds > 1,
     }
     used = [text for text, applies in extras.items() if applies]
-    yield f"{sentence}, with {', '.join(used)}." if used else f"{sentence}."
+    listed = " and ".join(filter(None, [", ".join(used[:-1]), *used[-1:]]))
+    yield f"{sentence}, with {listed}." if used else f"{sentence}."
 
 
 def held_out(record: RunRecord, metrics: Metrics) -> str:

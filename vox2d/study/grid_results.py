@@ -26,8 +26,16 @@ class GridResults(Record):
     def section(self) -> GridSection:
         cell = ", ".join(f"{name}={value}" for name, value in self.best.items())
         accuracy, cells = self.optimistic.value("accuracy"), len(self.accuracies)
-        best = f"The best cell is {cell}. Its {accuracy:.2%} is optimistic, being the best of {cells:,}."
+        best = f"The best cell is {cell}. "
+        best += f"Its accuracy of {accuracy:.2%} is optimistic, being the best of {cells:,}."
         return GridSection(best, method({"best": self.optimistic}), self._tables())
+
+    def in_words(self) -> str:
+        """For the methods paragraph."""
+        return (
+            f"These settings were the most accurate of {len(self.accuracies):,} combinations of "
+            f"{', '.join(self.grid)}, compared without the test patients ({self.optimistic.protocol})."
+        )
 
     def __str__(self) -> str:
         section = self.section()

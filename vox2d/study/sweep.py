@@ -14,6 +14,7 @@ from vox2d.models.results import METRICS
 from vox2d.models.run import CHOSEN
 from vox2d.models.targets import Classes
 from vox2d.records import ChecksummedRecord
+from vox2d.report.methods import held_out, methods
 from vox2d.report.results import json_bytes
 from vox2d.report.run import run_report
 from vox2d.runtime.engines import choose_engine
@@ -131,7 +132,9 @@ def sweep_settings(
         work.clear(FIRST_WEIGHTS)
         work.write(METRICS, json_bytes(results.plain()))
         predictions = final.predictions.to_pylist()
-        run_report(final.record, final.scores, predictions, "sweep.html", grid=results.section()).write(work)
+        scoring = f"{results.in_words()} {held_out(final.record, final.scores)}"
+        values = {"grid": results.section(), "methods": methods(final.record, final.scores, scoring)}
+        run_report(final.record, final.scores, predictions, "sweep.html", **values).write(work)
     return Sweep(folder, results.plain())
 
 

@@ -80,8 +80,9 @@ class Trials:
         waiting = sorted((name for name in trials if not self._is_over(name)), key=lambda n: -trials[n].cost)
         if waiting:
             log.info(f"Runs to train: {len(waiting):,} of {len(trials):,}")
-            networks = sum(trials[name].cost > 0 for name in waiting)
-            tasks = [(name, trials[name].settings, max(1, self.cores // (networks or 1))) for name in waiting]
+            # Finished ones count too: with more threads, a resumed trial would round differently.
+            threads = max(1, self.cores // (sum(trial.cost > 0 for trial in trials.values()) or 1))
+            tasks = [(name, trials[name].settings, threads) for name in waiting]
             worker = replace(self, dataset=Dataset(self.dataset.folder, self.dataset.record))  # not its table
             with self._telling_time_left({name: trials[name].cost for name in waiting}, later):
                 engine.map(worker._train, tasks, "Trained", largest_batch=1)
