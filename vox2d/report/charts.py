@@ -59,6 +59,7 @@ def chart(
         diagonal=diagonal,
         dots=dots,
         legend_width=room_for(list(series)),
+        overhang=room_for(x_texts[-1:]) // 2,
     )
 
 
