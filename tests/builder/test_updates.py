@@ -111,7 +111,12 @@ def test_other_code_under_the_same_version_converts_again(rows, update, tmp_path
         monkeypatch.setattr(module, "our_code", code_stamps.our_code.__wrapped__)
     assert update(rows[:4]) == (0, [])
     (tmp_path / "vox2d/transforms/cube.py").write_text("edited")
+    first = vox2d.open_dataset(tmp_path / "out").record
     assert update(rows[:4]) == (4, [])
+    second = vox2d.open_dataset(tmp_path / "out").record
+    assert second.checksum != first.checksum and second.identity == first.identity  # so its runs go on
+    update(rows[:5])
+    assert vox2d.open_dataset(tmp_path / "out").record.identity != first.identity
 
 
 def test_a_stopped_build_keeps_what_it_converted(rows, update, monkeypatch):

@@ -1,4 +1,5 @@
 import io
+from struct import pack
 
 import pydicom
 import pytest
@@ -34,3 +35,12 @@ def test_sequences_are_passed_over_and_a_cut_file_is_left_to_pydicom(syntax, und
     tags = quick_tags(data, LAST)
     assert [tags[UID], tags[PATIENT], tags[LAST]] == [b"1.23", b"ours", b"1.0\\2.0 "]
     assert not any(quick_tags(data[:length], LAST) for length in range(data.index(b"1.0\\2.0 ") + 9))
+
+
+def test_a_private_sequence_of_unknown_type_holds_implicit_elements():
+    data, undefined = nested(ExplicitVRLittleEndian, undefined=False), 0xFFFFFFFF
+    sequence = pack("<HH2sHL", 0x0009, 0x1001, b"UN", 0, undefined) + pack("<HHL", 0xFFFE, 0xE000, undefined)
+    sequence += pack("<HHL6s", 0x0010, 0x0020, 6, b"nested")
+    sequence += pack("<HHL", 0xFFFE, 0xE00D, 0) + pack("<HHL", 0xFFFE, 0xE0DD, 0)
+    at = data.index(pack("<HH2s", 0x0010, 0x0020, b"LO"))
+    assert quick_tags(data[:at] + sequence + data[at:], LAST)[PATIENT] == b"ours"

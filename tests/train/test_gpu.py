@@ -76,12 +76,19 @@ def test_a_replayed_step_gives_the_same_weights(views, tmp_path, replays, option
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "sgdm", "rmsprop"])
-def test_float16_learns_as_older_gpus_need(views, tmp_path, monkeypatch, optimizer):
+def test_float16_learns_as_older_gpus_need(views, tmp_path, monkeypatch, replays, optimizer):
     monkeypatch.setattr(stepper, "half_type", lambda device: torch.float16)
     options = ON_GPU | {"optimizer": optimizer, "epochs": 12}
     run = vox2d.train_model(views, tmp_path / "replayed", **options)
+    assert bool(replays) == (optimizer != "rmsprop")  # that one asks whether its gradients overflowed
     assert_same_models(run, vox2d.train_model(views, tmp_path / "plain", **options | {"compile": False}))
     assert all(model["history"][-1]["loss"] < model["history"][0]["loss"] for model in run.metrics["models"])
+
+
+def test_each_replay_draws_other_random_numbers(replays):
+    graphed, ones = GraphedStep(), torch.ones(256, device="cuda")
+    assert len({tuple(graphed(torch.nn.functional.dropout, ones).tolist()) for _ in range(6)}) == 6
+    assert len(replays) == 4
 
 
 def test_a_step_that_waits_for_the_gpu_is_not_replayed(replays):
@@ -91,8 +98,10 @@ def test_a_step_that_waits_for_the_gpu_is_not_replayed(replays):
     assert not replays
 
 
-def test_a_stopped_run_ends_as_an_unbroken_one(views, tmp_path, monkeypatch):
-    whole = vox2d.train_model(views, tmp_path / "whole", **ON_GPU)
+@pytest.mark.parametrize("optimizer", ["adamw", "sgdm", "rmsprop"])
+def test_a_stopped_run_ends_as_an_unbroken_one(views, tmp_path, monkeypatch, replays, optimizer):
+    options = ON_GPU | {"optimizer": optimizer}
+    whole = vox2d.train_model(views, tmp_path / "whole", **options)
     train_epoch = loop.Training.train_epoch
 
     def stopping(self, epoch):
@@ -102,8 +111,10 @@ def test_a_stopped_run_ends_as_an_unbroken_one(views, tmp_path, monkeypatch):
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(loop.Training, "train_epoch", stopping)
-        vox2d.train_model(views, tmp_path / "stopped", checkpoint_seconds=0, **ON_GPU)
-    assert_same_models(vox2d.train_model(views, tmp_path / "stopped", **ON_GPU), whole)
+        vox2d.train_model(views, tmp_path / "stopped", checkpoint_seconds=0, **options)
+    replays.clear()
+    assert_same_models(vox2d.train_model(views, tmp_path / "stopped", **options), whole)
+    assert replays
 
 
 def test_finished_runs_leave_nothing_on_the_gpu(views, tmp_path):

@@ -55,7 +55,7 @@ def publish(
         writer.add_table("cases", pack_conversions(plan.stamps, converter.conversions))
         _describe(writer, recipe, _record(recipe, cohort, writer.files))
         writer.flush()
-        return update.commit(_record(recipe, cohort, writer.files))
+        return update.commit(_record(recipe, cohort, writer.files).following(old))
 
 
 def _record(recipe: Recipe, cohort: Cohort, files: Mapping[str, StoredFile]) -> DatasetRecord:

@@ -1,7 +1,7 @@
 """dataset.json: what a dataset holds, and the checksum of each of its files."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -59,6 +59,22 @@ class DatasetRecord(ChecksummedRecord):
     counts: Counts
     notes: list[str] = Field(default_factory=list)  # merged labels, joined patients and the like
     files: dict[Annotated[str, Field(pattern=f"^({FILE_NAME.pattern})$")], StoredFile]
+    same_as: str | None = None  # the checksum before updates that changed no sample
+
+    @property
+    def identity(self) -> str:
+        """What a run knows its dataset by."""
+        return self.same_as or self.checksum
+
+    def following(self, old: Self | None) -> Self:
+        """With the identity of `old`, if only a newer vox2d or other raw files made the same samples."""
+        apart = {"vox2d_version", "files", "same_as", "checksum"}
+        if old is None or self.model_dump(exclude=apart) != old.model_dump(exclude=apart):
+            return self
+        if self.index_file("samples") != old.index_file("samples"):  # its name is a hash
+            return self
+        is_repair = (self.vox2d_version, self.files) == (old.vox2d_version, old.files)
+        return self.model_copy(update={"same_as": old.same_as if is_repair else old.identity})
 
     def index_file(self, role: str) -> str:
         """The name of the table that vox2d reads. Version 1 has only the copy under a fixed name."""

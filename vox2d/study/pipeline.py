@@ -172,7 +172,7 @@ def _findings(
     dataset, first_weights = open_dataset(work / DATASET), absolute(weights) if weights else None
     plans, record = plan_candidates(dataset, plan, first_weights), StudyRecord.read(work)
     settings = {name: plan.settings_of(name).plain() | {"compile": None} for name in plans}
-    request = stamp(dataset.record.checksum, settings, weights_checksum(first_weights))
+    request = stamp(dataset.record.identity, settings, weights_checksum(first_weights))
     if request != record.request:
         scorings = record.scorings + work.has(f"{CHOSEN}/{METRICS}")
         clear_stale(work, dataset, plans, first_weights, overwrite)

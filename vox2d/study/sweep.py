@@ -95,6 +95,8 @@ def sweep_settings(
         {'learning_rate': 0.001}
     """
     engine = choose_engine(engine or ("ray" if address else None), None, ("local", "ray"))
+    if address and engine == "local":
+        raise Refused("--address needs --engine ray")
     data, folder = open_dataset(dataset), output_folder(run)
     base = TrainSettings.of(settings, **options)
     base = TrainSettings.of(base, transform=transform or base.transform).with_test_folds()
@@ -103,7 +105,7 @@ def sweep_settings(
     planned = {f"trials/{n:04}": _trial(base, cell, data, bool(weights)) for n, cell in enumerate(cells)}
     first = transform_for(base.transform or data.transform_name(None), data.record.settings)
     record = SweepRecord(
-        settings=base.with_defaults(first.training).plain(), grid=axes, dataset_checksum=data.record.checksum
+        settings=base.with_defaults(first.training).plain(), grid=axes, dataset_checksum=data.record.identity
     )
     if trials_per_gpu < 1:
         raise Refused("--trials-per-gpu must be at least 1")

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -34,11 +35,14 @@ _REMEDY = "Try a lower --learning-rate, in a new folder"
 def train_rounds(job: Job, device: torch.device) -> None:
     """Train each model that is not finished, and leave its result in the run's state."""
     job.work.check()
+    numbers = range(len(job.rounds))
+    left = [n for n in numbers if not all(distributed.gather(RoundResult.load(job.work, n) is not None))]
+    if not left:
+        return
     try:
         feed = Feed(job, device)
-        for number in range(len(job.rounds)):
-            if not all(distributed.gather(RoundResult.load(job.work, number) is not None)):
-                Training(job, feed, number, device).run()
+        for number in left:
+            Training(job, feed, number, device).run()
     except torch.OutOfMemoryError:
         raise Vox2dError("the GPU's memory is full. Try a lower --batch-size") from None
 
@@ -60,6 +64,10 @@ class Training:
         self.batch_size = max(min(self.settings.batch_size, len(self.round.train)), 2 * distributed.size())
 
     def run(self) -> None:
+        with closing(self.stepper):
+            self._run()
+
+    def _run(self) -> None:
         checkpoint = f"{STATE}/{PROGRESS}/checkpoint-{self.number}.safetensors"
         progress = restore_checkpoint(self.work, checkpoint, self.network, self.stepper.optimizer)
         history, saved = progress.history, time.monotonic()

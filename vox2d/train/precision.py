@@ -32,12 +32,13 @@ class _NarrowMapsInFloat32(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if func in (torch.conv2d, torch.conv3d) and _is_narrow(*args[:2]):
+        kwargs = kwargs or {}
+        if func in (torch.conv2d, torch.conv3d) and _is_narrow(*args, **kwargs):
             args = [value.float() if isinstance(value, Tensor) else value for value in args]
             with torch.autocast("cpu", enabled=False):
-                return func(*args, **kwargs or {})
-        return func(*args, **kwargs or {})
+                return func(*args, **kwargs)
+        return func(*args, **kwargs)
 
 
-def _is_narrow(maps: Tensor, weight: Tensor) -> bool:
-    return any(side < kernel for side, kernel in zip(maps.shape[2:], weight.shape[2:], strict=True))
+def _is_narrow(input: Tensor, weight: Tensor, *_: Any, **__: Any) -> bool:
+    return any(side < kernel for side, kernel in zip(input.shape[2:], weight.shape[2:], strict=True))

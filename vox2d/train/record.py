@@ -24,7 +24,7 @@ def new_record(dataset: Dataset, plan: TrainingPlan, weights: str | None) -> Run
         vox2d_version=__version__,
         settings=plan.settings.plain(),
         start_weights=weights_checksum(weights) if plan.takes else None,
-        dataset_checksum=dataset.record.checksum,
+        dataset_checksum=dataset.record.identity,
         dataset_settings=dataset.record.settings,
         own_transform=dataset.record.own_transforms.get(plan.settings.transform or ""),
         target=plan.target.model_dump(),

@@ -38,14 +38,18 @@ class Stepper:
             self._model = DistributedDataParallel(
                 network, [device] if on_gpu else None, gradient_as_bucket_view=True
             )
-        self.graph = GraphedStep() if on_gpu and settings.compile and distributed.size() == 1 else None
+        self._graph = GraphedStep() if on_gpu and settings.compile and distributed.size() == 1 else None
 
     def step(self, images: Tensor, truth: Tensor, batch_size: int, rate: float) -> Tensor:
         """Learn from this worker's part of a batch. Returns its part of the batch's mean loss."""
         for group in self.optimizer.param_groups:
             group["lr"].fill_(rate)
         learn = partial(self._learn, batch_size)
-        return self.graph(learn, images, truth) if self.graph else learn(images, truth)
+        return self._graph(learn, images, truth) if self._graph else learn(images, truth)
+
+    def close(self) -> None:
+        if self._graph:
+            self._graph.close()
 
     def _learn(self, batch_size: int, images: Tensor, truth: Tensor) -> Tensor:
         self.optimizer.zero_grad()
