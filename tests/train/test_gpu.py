@@ -1,6 +1,7 @@
 """These need a CUDA GPU."""
 
 import gc
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -37,15 +38,23 @@ def views(spots, tmp_path_factory):
     return out / "dataset"
 
 
+def without_replays(dataset, run, options):
+    """The same optimiser and kernels, launched one by one."""
+    with patch.object(GraphedStep, "__call__", lambda self, step, *inputs: step(*inputs)):
+        return vox2d.train_model(dataset, run, **options)
+
+
 def assert_same_models(one, other):
     for name in ("model-0.safetensors", "model-1.safetensors"):
         torch.testing.assert_close(load(one.read(name)), load(other.read(name)), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("held_share", [1 / 8, 0])
-def test_a_gpu_learns_and_predicts_as_the_cpu_does(spots, spots_dataset, tmp_path, monkeypatch, held_share):
+@pytest.mark.parametrize(("held_share", "graphed"), [(1 / 8, False), (1 / 8, True), (0, False), (0, True)])
+def test_a_gpu_learns_and_predicts_as_the_cpu_does(
+    spots, spots_dataset, tmp_path, monkeypatch, held_share, graphed
+):
     monkeypatch.setattr(batches, "HELD_SHARE_OF_GPU", held_share)
-    run = vox2d.train_model(spots_dataset, tmp_path / "run", **ON_GPU | {"epochs": 12})
+    run = vox2d.train_model(spots_dataset, tmp_path / "run", **ON_GPU | {"epochs": 12, "compile": graphed})
     assert run.metrics["accuracy"] > 0.9
     on_gpu = [row["p_spot"] for row in vox2d.predict_scans(tmp_path / "run", spots, tmp_path / "gpu.csv")]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
@@ -69,7 +78,7 @@ def test_a_gpu_learns_and_predicts_as_the_cpu_does(spots, spots_dataset, tmp_pat
     ids=str,
 )
 def test_a_replayed_step_gives_the_same_weights(views, tmp_path, replays, options):
-    plain = vox2d.train_model(views, tmp_path / "plain", **ON_GPU | options | {"compile": False})
+    plain = without_replays(views, tmp_path / "plain", ON_GPU | options)
     assert not replays
     assert_same_models(vox2d.train_model(views, tmp_path / "replayed", **ON_GPU | options), plain)
     assert replays
@@ -81,7 +90,7 @@ def test_float16_learns_as_older_gpus_need(views, tmp_path, monkeypatch, replays
     options = ON_GPU | {"optimizer": optimizer, "epochs": 12}
     run = vox2d.train_model(views, tmp_path / "replayed", **options)
     assert bool(replays) == (optimizer != "rmsprop")  # that one asks whether its gradients overflowed
-    assert_same_models(run, vox2d.train_model(views, tmp_path / "plain", **options | {"compile": False}))
+    assert_same_models(run, without_replays(views, tmp_path / "plain", options))
     assert all(model["history"][-1]["loss"] < model["history"][0]["loss"] for model in run.metrics["models"])
 
 

@@ -29,7 +29,8 @@ def learning_rate(settings: TrainSettings, epochs_done: float) -> float:
 class Stepper:
     def __init__(self, network: Network, settings: TrainSettings, device: torch.device) -> None:
         on_gpu = device.type == "cuda"
-        self.optimizer = _optimizer(network, settings, device)
+        self._graph = GraphedStep() if on_gpu and settings.compile and distributed.size() == 1 else None
+        self.optimizer = _optimizer(network, settings, graphed=self._graph is not None)
         self._device, self.half = device, half_type(device) if settings.mixed_precision else None
         self._scaler = torch.GradScaler(device.type, enabled=self.half == torch.float16)
         self._loss = network.loss
@@ -38,13 +39,12 @@ class Stepper:
             self._model = DistributedDataParallel(
                 network, [device] if on_gpu else None, gradient_as_bucket_view=True
             )
-        self._graph = GraphedStep() if on_gpu and settings.compile and distributed.size() == 1 else None
 
     def step(self, images: Tensor, truth: Tensor, batch_size: int, rate: float) -> Tensor:
         """Learn from this worker's part of a batch. Returns its part of the batch's mean loss."""
-        for group in self.optimizer.param_groups:
-            group["lr"].fill_(rate)
         learn = partial(self._learn, batch_size)
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["lr"].fill_(rate) if self._graph else rate
         return self._graph(learn, images, truth) if self._graph else learn(images, truth)
 
     def close(self) -> None:
@@ -63,20 +63,21 @@ class Stepper:
         return loss.detach()
 
 
-def _optimizer(network: Network, settings: TrainSettings, device: torch.device) -> torch.optim.Optimizer:
+def _optimizer(network: Network, settings: TrainSettings, graphed: bool) -> torch.optim.Optimizer:
     exempt = {f"body.{name}" for name in getattr(network.body, "no_weight_decay", tuple)()}
     # Norms and biases are not decayed either.
     common: dict[str, Any] = {
-        "params": param_groups_weight_decay(network, settings.weight_decay, no_weight_decay_list=exempt),
-        "lr": torch.zeros((), device=device),  # a CUDA graph would keep a number as it was at the capture
+        "params": param_groups_weight_decay(network, settings.weight_decay, no_weight_decay_list=exempt)
     }
+    if graphed:  # a graph would keep a number as it was at the capture
+        common["lr"] = torch.zeros((), device=network.mean.device)
     if settings.optimizer == "sgdm":
         optimizer = torch.optim.SGD(**common, momentum=0.9, fused=True)
         # Left to itself it keeps uninitialised memory here, if float16 overflows in the first step.
         for weight in network.parameters():
             optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         return optimizer
-    common["capturable"] = device.type == "cuda"
+    common["capturable"] = graphed
     if settings.optimizer == "rmsprop":
         return torch.optim.RMSprop(**common, alpha=0.9, foreach=True)  # it has no fused form
     return (torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW)(**common, fused=True)
