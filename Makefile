@@ -1,8 +1,10 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+# pylidc and PyRadiomics run on no later one.
+PEERS_PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo quick test floors lint wheel bench pins
+.PHONY: demo quick test lint wheel bench pins
 
 demo: .venv/train
 	$(BIN)/vox2d demo
@@ -15,13 +17,6 @@ quick: .venv/dev
 # Set VOX2D_DATA to a folder of real scans to run the tests that need them (docs/architecture.md).
 test: .venv/dev
 	$(PYTEST)
-
-floors: build/floors/installed
-	$(subst $(BIN),build/floors/bin,$(PYTEST)) -m "not slow"
-
-build/floors/installed: pyproject.toml | .venv/dev
-	.ci/install-floors
-	touch $@
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -36,14 +31,14 @@ bench: .venv/dev benchmarks/.peers
 	$(BIN)/python -m benchmarks $(ONLY)
 
 benchmarks/.peers: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv $@
+	$(PEERS_PYTHON) -m venv $@
 	$@/bin/pip install --quiet --requirement $<
 	$@/bin/pip install --quiet --no-build-isolation pyradiomics==3.0.1
 	$@/bin/pip install --quiet --no-deps rt-utils==1.2.7  # its OpenCV would need a display
 	touch $@
 
 pins: .venv/dev
-	echo '# The versions that vox2d is tested with on Python 3.11. `make pins` writes this file.' > constraints.txt
+	echo '# The versions that vox2d is tested with on Python 3.14. `make pins` writes this file.' > constraints.txt
 	$(BIN)/pip freeze --exclude-editable >> constraints.txt
 
 $(BIN)/pip:

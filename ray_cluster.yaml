@@ -24,7 +24,7 @@ available_node_types:
     node_config:
       InstanceType: m7a.xlarge
       <<: &private
-        ImageId: ami-REPLACE-ME # Ubuntu with NVIDIA drivers, a C compiler and Python 3.11 or later
+        ImageId: ami-REPLACE-ME # Ubuntu with NVIDIA drivers, a C compiler and Python 3.14
         SubnetIds: [subnet-REPLACE-ME] # private, with a NAT gateway and an S3 endpoint
         # Naming a group on every node type keeps Ray from making one that opens SSH to the world.
         # Allow all traffic within the group, and SSH from your own addresses only.
@@ -63,7 +63,7 @@ file_mounts:
 
 initialization_commands: []
 setup_commands:
-  - python3 -m venv ~/venv
+  - python3.14 -m venv ~/venv
   - cd ~/vox2d && ~/venv/bin/pip install --constraint constraints.txt ".[all]"
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
 head_setup_commands:

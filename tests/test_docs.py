@@ -1,6 +1,7 @@
 """The manual's commands and snippets, in its order, on synthetic scans."""
 
 import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -156,3 +157,10 @@ def test_the_job_scripts(home, monkeypatch, capsys):
 def test_the_page_on_python_lists_every_public_name():
     listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text()))
     assert set(dir(vox2d)) - listed == {"__version__"}
+
+
+def test_every_public_signature_can_be_inspected():
+    """Annotations are evaluated only then, and fail on a name that is imported for type checking alone."""
+    public = [getattr(vox2d, name) for name in dir(vox2d) if not name.startswith("_")]
+    public += [member for kind in public if inspect.isclass(kind) for member in vars(kind).values()]
+    assert len([inspect.signature(one) for one in public if inspect.isfunction(one)]) > 50

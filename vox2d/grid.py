@@ -97,7 +97,7 @@ class Grid:
         result[..., axis] = np.interp(result[..., axis], *((places, numbers) if back else (numbers, places)))
         return result
 
-    def offset_in(self, other: "Grid") -> list[int] | None:
+    def offset_in(self, other: Grid) -> list[int] | None:
         """Where its first voxel is in the `other`, if all of its voxels lie on that one's lattice."""
         if self.matches(other):
             return [0, 0, 0]
@@ -106,7 +106,7 @@ class Grid:
         offset = np.rint(offsets[0])
         return offset.astype(int).tolist() if np.abs(offsets - offset).max() <= SAME_GRID_VOXELS else None
 
-    def matches(self, other: "Grid") -> bool:
+    def matches(self, other: Grid) -> bool:
         if self.shape != other.shape:
             return False
         furthest = np.abs(self.affine - other.affine)[:3] @ (*self.shape, 1)

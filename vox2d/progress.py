@@ -5,9 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
-T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 10
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|\?[\w%-]+=\S*")
@@ -32,7 +30,7 @@ log.setLevel(logging.INFO)
 log.propagate = False
 
 
-def track(items: Iterable[T], total: int, title: str) -> Iterator[T]:
+def track[T](items: Iterable[T], total: int, title: str) -> Iterator[T]:
     """Pass `items` through while showing how many have gone by."""
     if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         from tqdm import tqdm

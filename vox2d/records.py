@@ -60,7 +60,7 @@ class ChecksummedRecord(Record):
         try:
             fields = json.loads(data)
             kind, version = fields["format"], int(fields["format_version"])
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             raise Damaged(f"{cls.FILE} in {place} is damaged, or was not written by vox2d") from None
         if version > cls.VERSION:
             raise Refused(f"{place} has format {kind} {version}, which needs a newer vox2d")

@@ -22,7 +22,7 @@ class Region:
     values: Array | None = None  # the mask's own within the box, which tell its sub-regions apart
 
     @classmethod
-    def of_mask(cls, labels: Array, ignore: int | None = None) -> "Region | None":
+    def of_mask(cls, labels: Array, ignore: int | None = None) -> Region | None:
         """The voxels of `labels` that are neither 0 nor `ignore`, or None if there are none."""
         if labels.dtype.kind == "f":
             if not np.isfinite(labels).all():
@@ -36,7 +36,7 @@ class Region:
         return None if rest is None else rest.moved([span.start for span in box])
 
     @classmethod
-    def around_point(cls, grid: Grid, point_mm: Sequence[float], size_mm: float = POINT_SIZE_MM) -> "Region":
+    def around_point(cls, grid: Grid, point_mm: Sequence[float], size_mm: float = POINT_SIZE_MM) -> Region:
         """A box `size_mm` wide around a point in RAS+ coordinates, cut at the scan's borders."""
         if not size_mm > 0:
             raise CaseError(f"the size around a point must be above 0: {size_mm}")
@@ -62,15 +62,15 @@ class Region:
         return cls._filling(tuple(box), "point")
 
     @classmethod
-    def whole_scan(cls, grid: Grid) -> "Region":
+    def whole_scan(cls, grid: Grid) -> Region:
         return cls._filling(grid.box, "scan")
 
     @classmethod
-    def _filling(cls, box: Box, kind: Literal["point", "scan"]) -> "Region":
+    def _filling(cls, box: Box, kind: Literal["point", "scan"]) -> Region:
         return cls(box, np.broadcast_to(True, [span.stop - span.start for span in box]), kind)
 
     @classmethod
-    def union(cls, regions: Sequence["Region"], values: Sequence[int] | None = None) -> "Region | None":
+    def union(cls, regions: Sequence[Region], values: Sequence[int] | None = None) -> Region | None:
         """With `values`, each region's voxels get its own. Where they overlap, the later one's."""
         if not regions:
             return None
@@ -87,24 +87,24 @@ class Region:
             )
         return cls(box, labels) if values is None else cls(box, labels != 0, values=labels)
 
-    def tight(self) -> "Region | None":
+    def tight(self) -> Region | None:
         """In the smallest box that holds it."""
         found = self.of_mask(self.inside if self.values is None else self.values * self.inside)
         return found and found.moved([span.start for span in self.box])
 
-    def moved(self, by: Sequence[int]) -> "Region":
+    def moved(self, by: Sequence[int]) -> Region:
         box = tuple(slice(span.start + d, span.stop + d) for span, d in zip(self.box, by, strict=True))
         return replace(self, box=box)
 
-    def to_ras(self, grid: Grid) -> "Region":
+    def to_ras(self, grid: Grid) -> Region:
         values = None if self.values is None else grid.to_ras(self.values)
         return replace(self, box=grid.box_to_ras(self.box), inside=grid.to_ras(self.inside), values=values)
 
-    def to_file(self, grid: Grid) -> "Region":
+    def to_file(self, grid: Grid) -> Region:
         values = None if self.values is None else grid.to_file(self.values)
         return replace(self, box=grid.box_to_file(self.box), inside=grid.to_file(self.inside), values=values)
 
-    def part(self, values: Sequence[int]) -> "Region":
+    def part(self, values: Sequence[int]) -> Region:
         """Where the mask has one of these values, in the same box. A mask without values is all 1."""
         own = self.inside if self.values is None else self.values
         return Region(

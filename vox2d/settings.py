@@ -33,7 +33,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def of(cls, base: "Settings | Mapping[str, Any] | None" = None, /, **options: Any) -> Self:
+    def of(cls, base: Settings | Mapping[str, Any] | None = None, /, **options: Any) -> Self:
         """`base` with some options changed. Refuses unknown names and bad values."""
         if isinstance(base, Settings):  # what it left open stays open, for a source or transform to fill
             base = {name: getattr(base, name) for name in base.model_fields_set}
@@ -50,7 +50,7 @@ class Settings(BaseModel):
             raise Refused("; ".join(problems)) from None
 
     @classmethod
-    def taken_from(cls, wider: "Settings | Mapping[str, Any]") -> Self:
+    def taken_from(cls, wider: Settings | Mapping[str, Any]) -> Self:
         """This class's settings among a wider set, or in a stored record."""
         return cls.of({name: value for name, value in dict(wider).items() if name in cls.model_fields})
 

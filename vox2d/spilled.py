@@ -5,13 +5,12 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
-T = TypeVar("T")
 HELD = 4000  # the weight of the items that stay in memory
 
 
-class Spilled(Sequence[T]):
+class Spilled[T](Sequence[T]):
     """Changing an item that was read from it need not change the list. One thread may use it at a time."""
 
     def __init__(self, items: Iterable[T] = (), weight: Callable[[T], float] = lambda _: 1) -> None:
@@ -36,7 +35,7 @@ class Spilled(Sequence[T]):
             weakref.finalize(self, self._file.close)
         try:
             data = pickle.dumps(item)
-        except (pickle.PicklingError, AttributeError, TypeError):  # it holds a user's own object
+        except pickle.PicklingError, AttributeError, TypeError:  # it holds a user's own object
             self._held[index] = item
             return
         self._held.pop(index, None)

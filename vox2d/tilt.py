@@ -76,7 +76,7 @@ class _Shifted:
             low[self.axis], high[self.axis] = index, index + 1
             if (low < high).all():
                 here, there = (
-                    tuple(map(slice, (low + by).tolist(), (high + by).tolist()))
+                    tuple(map(slice, (low + by).tolist(), (high + by).tolist(), strict=True))
                     for by in (shift - starts, -lows)
                 )
                 result[here] = self.source[there]

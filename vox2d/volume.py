@@ -49,7 +49,7 @@ class Volume:
         has_unit: bool = False,
         subregions: Mapping[str, Sequence[int]] | None = None,
         diameter_mm: float | None = None,
-    ) -> "Volume":
+    ) -> Volume:
         """A volume from arrays in memory. Without a mask or a point, the region is the whole scan.
 
         Args:
@@ -149,7 +149,7 @@ class Volume:
         if (low >= high).any():
             raise CaseError(f"a box lies wholly outside the scan: {box}")
         margins = np.column_stack([low - starts, stops - high])
-        crops = self.read(tuple(map(slice, low.tolist(), high.tolist())))
+        crops = self.read(tuple(map(slice, low.tolist(), high.tolist(), strict=True)))
         return [
             np.pad(crop.astype(float), margins, constant_values=AIR_HU if self.ct else 0) for crop in crops
         ]

@@ -41,7 +41,9 @@ def cropped(mask, affine, random):
         random.integers(0, found.min(axis=0) + 1),
         random.integers(found.max(axis=0) + 2, np.add(SHAPE, 1)),
     )
-    return mask[tuple(map(slice, starts, stops))], affine @ nibabel.affines.from_matvec(np.eye(3), starts)
+    return mask[tuple(map(slice, starts, stops, strict=True))], affine @ nibabel.affines.from_matvec(
+        np.eye(3), starts
+    )
 
 
 def saved(path, kind, values, affine):

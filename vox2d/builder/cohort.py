@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from vox2d.sources.case import Case, Skipped
 from vox2d.spilled import Spilled
 from vox2d.transforms.base import INTENSITY_LEVELS
 
-T = TypeVar("T")
 _ALWAYS_OURS = {*FIRST_COLUMNS, "patient_as_given", "scan_id", "scan_digest", "scale", INTENSITY_LEVELS}
 
 
@@ -180,7 +179,7 @@ def _people(members: Sequence[Member], found: Sequence[Member], patients: Patien
     }
 
 
-def _distinct(values: Iterable[T]) -> tuple[T, ...]:
+def _distinct[T](values: Iterable[T]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(values))
 
 

@@ -55,15 +55,15 @@ class Conversion(NamedTuple):
     def checksums(self, transform: str) -> list[str]:
         return [sample.images[transform].checksum for sample in self.samples]
 
-    def without_paths(self) -> "Conversion":
+    def without_paths(self) -> Conversion:
         return self._replace(skipped=[skip.without_path() for skip in self.skipped]) if self.skipped else self
 
     @classmethod
-    def of_failure(cls, failure: Skipped) -> "Conversion":
+    def of_failure(cls, failure: Skipped) -> Conversion:
         return cls([], [failure], {}, [], "")
 
     @classmethod
-    def unpack(cls, fields: list[Any]) -> "Conversion":
+    def unpack(cls, fields: list[Any]) -> Conversion:
         samples, skipped, stamps, spans, content = fields
         return cls(
             [

@@ -38,7 +38,7 @@ class Plan:
     notes: Sequence[str]
 
     @classmethod
-    def of(cls, recipe: Recipe, raw: Raw) -> "Plan":
+    def of(cls, recipe: Recipe, raw: Raw) -> Plan:
         skipped: list[Skipped] = []
 
         def kept(found: Iterable[Case | Skipped]) -> Iterator[Case]:
@@ -68,7 +68,7 @@ class Plan:
             (label for label in labels if label is not None), known, self.recipe.source.synonyms
         )
 
-    def with_classes(self, spellings: Spellings) -> "Plan":
+    def with_classes(self, spellings: Spellings) -> Plan:
         changed: dict[str | None, str | None] = {
             label: name for label, name in spellings.class_of.items() if label != name
         }

@@ -27,6 +27,6 @@ class PendingFolder(Folder):
 
 class Preview(Dataset):
     @cached_property
-    def table(self) -> "pa.Table":
+    def table(self) -> pa.Table:
         """Without the columns of lists, which take most of its memory."""
         return from_parquet(self.table_bytes, lambda column: not column.type.num_fields)

@@ -40,7 +40,7 @@ class Previous:
     conversions: StoredConversions = field(default_factory=StoredConversions)
 
     @classmethod
-    def read(cls, out: Folder, current: Current) -> "Previous":
+    def read(cls, out: Folder, current: Current) -> Previous:
         """From whichever files are left, if some are damaged."""
         dataset, whole = current.dataset, current.whole
         record = None if dataset is None else dataset.record

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from vox2d import __version__
 from vox2d.builder.cohort import Cohort
@@ -30,7 +30,6 @@ from vox2d.storage import sha256
 from vox2d.transforms.base import Indexed
 from vox2d.transforms.curve import CURVE_NAME
 
-T = TypeVar("T")
 MOST_NOTES = 200
 FEW_IMAGES, FEW_BYTES = 1000, 32 << 20  # so few are packed sooner than handed to workers
 _SKIPPED_COLUMNS = ("case", "status", "reason")
@@ -81,7 +80,7 @@ def _record(recipe: Recipe, cohort: Cohort, files: Mapping[str, StoredFile]) -> 
     )
 
 
-def _describe(writer: "_Writer", recipe: Recipe, record: DatasetRecord) -> None:
+def _describe(writer: _Writer, recipe: Recipe, record: DatasetRecord) -> None:
     # Loaded only now: a build with nothing to do never needs YAML, templates or pictures.
     from vox2d.dataset.card import card
     from vox2d.dataset.croissant import croissant
@@ -215,7 +214,7 @@ class _Writer:
         for name, data in arrays.metadata(self.images, len(rows), per_file).items():
             self.add(name, data)
 
-    def _pack(
+    def _pack[T](
         self, function: Callable[[Any], T], tasks: Sequence[ShardTask | ArrayTask], title: str
     ) -> list[T]:
         sizes = [origin.place[2] for task in tasks for origin in task.origins]

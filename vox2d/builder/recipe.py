@@ -42,7 +42,7 @@ class Recipe:
         source: str | SourceLike | None = None,
         transforms: str | Sequence[str | TransformLike] | None = None,
         stored: bool = False,
-    ) -> "Recipe":
+    ) -> Recipe:
         """`stored` settings are a run's or a dataset's, and were checked when it was made."""
         raw.label_columns = LabelColumns(settings.id_column, settings.label_column)
         if any(raw.label_columns) and not raw.labels:
@@ -71,7 +71,7 @@ class Recipe:
                 raise Refused(f"--{name} does nothing to {some(chosen)} images. Choose another --transform")
         return recipe
 
-    def without_images(self) -> "Recipe":
+    def without_images(self) -> Recipe:
         """For when only the regions' measurements are needed."""
         return replace(self, transforms=[])
 

@@ -28,7 +28,7 @@ def stored_rows_per_file(dataset: Dataset, transform: str) -> int | None:
     try:
         node = json.loads(dataset.read(f"images.zarr/{transform}/zarr.json"))
         return int(node["chunk_grid"]["configuration"]["chunk_shape"][0])
-    except (Damaged, ValueError, LookupError, TypeError):
+    except Damaged, ValueError, LookupError, TypeError:
         return None
 
 

@@ -36,7 +36,7 @@ def decompress(chunk: bytes, kind: ImageKind) -> Array:
         raise Damaged(f"an image of {kind} is beyond the limit of {MAX_IMAGE_BYTES >> 20} MiB")
     try:
         return np.frombuffer(deflate.gzip_decompress(chunk, kind.nbytes), kind.dtype).reshape(kind.shape)
-    except (deflate.DeflateError, ValueError):
+    except deflate.DeflateError, ValueError:
         raise Damaged("an image is cut short or changed") from None
 
 

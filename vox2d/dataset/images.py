@@ -23,7 +23,7 @@ REMEDY = "Run `vox2d verify` on it; building it again repairs it"
 class Images:
     """Indexes like an (N, C, H, W) NumPy array, and reads only the rows asked for."""
 
-    def __init__(self, dataset: "Dataset", name: str) -> None:
+    def __init__(self, dataset: Dataset, name: str) -> None:
         self.name, self.kind, self._dataset = name, dataset.record.images[name], dataset
         self._spans = _spans(dataset, name)
         self._checksums = _checksums(dataset, name)
@@ -97,7 +97,7 @@ class Images:
     def _urls(self) -> set[str]:
         return {self._dataset.folder / name for name in self._dataset.record.files}
 
-    def _follow(self, newer: "Dataset") -> None:
+    def _follow(self, newer: Dataset) -> None:
         """After an update, read the same images from wherever they now lie."""
         spans = self._spans
         if self._checksums and self.name in newer.record.images:
@@ -106,7 +106,7 @@ class Images:
         self._spans, self._dataset = spans, newer
 
 
-def _spans(dataset: "Dataset", name: str) -> list[tuple[str, int, int]]:
+def _spans(dataset: Dataset, name: str) -> list[tuple[str, int, int]]:
     shards, offsets, sizes = (
         dataset.table[c].to_pylist() for c in ("shard", f"{name}_offset", f"{name}_bytes")
     )
@@ -116,6 +116,6 @@ def _spans(dataset: "Dataset", name: str) -> list[tuple[str, int, int]]:
     return list(zip(map(urls.__getitem__, shards), offsets, sizes, strict=True))
 
 
-def _checksums(dataset: "Dataset", name: str) -> list[str]:
+def _checksums(dataset: Dataset, name: str) -> list[str]:
     """Version 1 has none. An update never rewrites its shards either, so they stay its own."""
     return dataset.table[f"{name}_checksum"].to_pylist() if dataset.record.format_version > 1 else []

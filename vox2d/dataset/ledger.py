@@ -47,7 +47,7 @@ class Ledger(ChecksummedRecord):
         arrays: Iterable[str] = (),
         atlases: Iterable[str] = (),
         settings: Mapping[str, Any] | None = None,
-    ) -> "Ledger":
+    ) -> Ledger:
         """With these hashes in these folds, and any new classes after the known ones."""
         entries: list[list[str]] = [[] for _ in range(FOLDS)]
         for entry, fold in sorted((self.fold_of | dict(folds)).items()):

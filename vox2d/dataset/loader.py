@@ -47,7 +47,7 @@ class _Batches:
 
 
 def make_loader(
-    dataset: "Dataset", name: str, rows: Array, augment: bool, options: dict[str, Any]
+    dataset: Dataset, name: str, rows: Array, augment: bool, options: dict[str, Any]
 ) -> DataLoader[Any]:
     transform, turning = transform_for(name, dataset.record.settings), None
     if augment:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from torch.utils.data import DataLoader
 
 
-def open_dataset(path: Location) -> "Dataset":
+def open_dataset(path: Location) -> Dataset:
     """Open a finished dataset. It keeps its rows even if the folder is updated afterwards.
 
     Args:
@@ -72,7 +72,7 @@ class Dataset:
         return f"<Dataset of {len(self):,} samples, with {', '.join(self.record.images)} images>"
 
     @cached_property
-    def table(self) -> "pa.Table":
+    def table(self) -> pa.Table:
         """A row for each sample, as in samples.parquet."""
         return from_parquet(self.table_bytes)
 
@@ -81,7 +81,7 @@ class Dataset:
         return self.read(self.record.index_file("samples"))
 
     @cached_property
-    def skipped(self) -> "pa.Table":
+    def skipped(self) -> pa.Table:
         """What was left out or failed, as in skipped.parquet."""
         return from_parquet(self.read(self.record.index_file("skipped")))
 
@@ -155,7 +155,7 @@ class Dataset:
         folds: Iterable[int] | None = None,
         augment: bool = False,
         **options: Any,
-    ) -> "DataLoader[Any]":
+    ) -> "DataLoader[Any]":  # noqa: UP037  (unquoted, inspect.signature would need PyTorch)
         """A torch DataLoader of (float32 images, class numbers), as stored and not scaled.
 
         Args:
@@ -226,11 +226,11 @@ class Dataset:
         files = self.record.files.items()
         return [name for name, file in files if name.startswith(SHARDS) and sizes.get(name) != file.bytes]
 
-    def successor(self) -> "Dataset | None":
+    def successor(self) -> Dataset | None:
         """What the folder holds now, if it has been updated since this was opened."""
         try:
             record = DatasetRecord.read(self.folder)
-        except (Damaged, Refused):
+        except Damaged, Refused:
             return None
         return None if record.checksum == self.record.checksum else Dataset(self.folder, record)
 

@@ -25,7 +25,7 @@ class Spool:
     places: dict[int, slice] = field(default_factory=dict)  # by row
 
     @classmethod
-    def of(cls, rows: list[int], sizes: Sequence[int], fetch: Callable[[list[int]], list[bytes]]) -> "Spool":
+    def of(cls, rows: list[int], sizes: Sequence[int], fetch: Callable[[list[int]], list[bytes]]) -> Spool:
         ends = np.cumsum(sizes)
         steps = np.split(rows, np.flatnonzero(np.diff(ends // STEP_BYTES)) + 1)
         with tempfile.TemporaryFile() as file:
@@ -33,7 +33,10 @@ class Spool:
                 file.writelines(fetch(step.tolist()))
             file.flush()
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return cls(data, dict(zip(rows, map(slice, (ends - sizes).tolist(), ends.tolist()), strict=True)))
+        return cls(
+            data,
+            dict(zip(rows, map(slice, (ends - sizes).tolist(), ends.tolist(), strict=True), strict=True)),
+        )
 
     def chunks(self, rows: Iterable[int]) -> list[bytes] | None:
         """None unless it has them all."""

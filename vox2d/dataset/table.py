@@ -46,7 +46,7 @@ def to_parquet(rows: Iterable[Row], first: Sequence[str] = FIRST_COLUMNS) -> byt
     return sink.getvalue().to_pybytes()
 
 
-def from_parquet(data: bytes, wanted: Callable[["pa.Field"], bool] = lambda _: True) -> "pa.Table":
+def from_parquet(data: bytes, wanted: Callable[[pa.Field], bool] = lambda _: True) -> pa.Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -160,7 +160,7 @@ def _repacked_differently(
     def disagrees(name: str) -> bool:
         try:
             return differs(name, repack(name, rows_in[name]))
-        except (Damaged, ValueError):
+        except Damaged, ValueError:
             return True
 
     with _threads(dataset) as threads:

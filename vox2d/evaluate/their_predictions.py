@@ -120,7 +120,7 @@ def _probabilities(url: str, rows: Sequence[Cells], columns: Sequence[str]) -> A
     wrong = (chances.min(axis=1) < 0) | (np.abs(chances.sum(axis=1) - 1) > _ROUNDING)
     if wrong.any():
         raise Refused(
-            f"{url}: probabilities lie from 0 to 1 and sum to 1, unlike {_id(rows[wrong.argmax()])}'s"
+            f"{url}: probabilities lie from 0 to 1 and sum to 1, unlike {_id(rows[int(wrong.argmax())])}'s"
         )
     return chances
 

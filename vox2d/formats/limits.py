@@ -55,7 +55,7 @@ def reading(file: File, role: str) -> Iterator[None]:
     except CaseError as error:
         joint = ", in" if ": " in error.reason else ":"
         raise CaseError(f"{error.reason}{joint} the {role} file", file.url) from error
-    except (MemoryError, Refused):
+    except MemoryError, Refused:
         raise
     except Exception as error:  # parsers raise anything on damaged input
         if is_store_failure(error):

@@ -41,7 +41,7 @@ def with_best_weights(name: str) -> str:
 def read_weights(folder: str) -> bytes:
     try:
         return read(f"{folder}/{WEIGHTS_FILE}")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise Refused(
             f"{folder}/{WEIGHTS_FILE} does not exist. "
             "--weights takes a folder such as `hf download timm/NAME` makes, or its URL"

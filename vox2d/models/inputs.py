@@ -35,7 +35,7 @@ class Reader(NamedTuple):
     transforms: Mapping[str, Transform]
 
     @classmethod
-    def of(cls, run: Run, own: TransformLike | None) -> "Reader":
+    def of(cls, run: Run, own: TransformLike | None) -> Reader:
         choices = transform_choices(run.record, own).items()
         return cls(
             run, {name: transform_for(choice, run.record.dataset_settings) for name, choice in choices}

@@ -70,7 +70,7 @@ class Results:
         return Metrics(**self.metrics)
 
     @cached_property
-    def predictions(self) -> "pa.Table":
+    def predictions(self) -> pa.Table:
         """A row for each held-out sample, as in predictions.parquet."""
         return from_parquet(self.read(PREDICTIONS))
 

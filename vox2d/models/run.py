@@ -166,7 +166,7 @@ class Run(Results):
         model = self._default_model if transform is None else self._model(transform)
         return self.target.prediction(model.answers([model.reader.inputs(volume)])[0])
 
-    def module(self, transform: TransformLike | None = None) -> "RunModule":
+    def module(self, transform: TransformLike | None = None) -> RunModule:
         """The run as a torch.nn.Module from cubes to answers, on the CPU and in evaluation mode.
 
         Its `inputs(volume)` gives a batch of one, and `described` says what each input is.
@@ -186,10 +186,10 @@ class Run(Results):
         return RunModule(self, transform)
 
     @cached_property
-    def _default_model(self) -> "Model":
+    def _default_model(self) -> Model:
         return self._model(None)
 
-    def _model(self, transform: TransformLike | None) -> "Model":
+    def _model(self, transform: TransformLike | None) -> Model:
         require("timm", "train", "A run's model")
         from vox2d.models.model import Model
 

@@ -52,7 +52,7 @@ class Predictor:
     token: str = field(default_factory=secrets.token_hex)
 
     @property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         return _model(self)
 
     def unbiased_models(self, names: Iterable[str | None]) -> tuple[int, ...]:
@@ -62,7 +62,7 @@ class Predictor:
 
 
 @lru_cache(1)
-def _model(predictor: Predictor) -> "Model":
+def _model(predictor: Predictor) -> Model:
     from vox2d.models.model import Model  # a driver that hands out all the work needs no torch
 
     return Model(predictor.run, predictor.own).on_device(predictor.gpu)
@@ -137,7 +137,7 @@ class CasePredictor:
         )
 
 
-def _answer(model: "Model", waiting: list[tuple[Answer, Inputs]]) -> None:
+def _answer(model: Model, waiting: list[tuple[Answer, Inputs]]) -> None:
     """Give each waiting answer its values, and empty the list."""
     by_voters = defaultdict(list)
     for answer, inputs in waiting:

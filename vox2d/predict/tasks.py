@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 from vox2d.builder.convert import failure
 from vox2d.builder.plan import Plan
@@ -34,7 +34,6 @@ from vox2d.sources.raw import Raw
 from vox2d.sources.sharing import by_scan, scan_bytes
 from vox2d.transforms import TRANSFORMS, TransformLike, is_built_in
 
-T = TypeVar("T")
 FEW_SCANS = 128
 FEW_SMALL_SCANS, SMALL_SCANS_BYTES = 256, 32 << 20  # of all of them together
 
@@ -63,7 +62,7 @@ class Workers:
             count = min(count, PROCESSES_PER_GPU) if has_nvidia_driver() else count
         return open_engine(self.engine, self.address, count)
 
-    def map(
+    def map[T](
         self,
         engine: Engine,
         function: Callable[[list[Any]], list[T]],

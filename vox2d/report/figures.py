@@ -25,7 +25,7 @@ class Figure(NamedTuple):
         return re.sub(r"[^a-z0-9]+", "-", self.title.lower()).strip("-")[:100] + ".svg"
 
     @classmethod
-    def draw(cls, template: str, title: str, **values: Any) -> "Figure":
+    def draw(cls, template: str, title: str, **values: Any) -> Figure:
         svg = render(template, title=title, colours=COLOURS, **values).decode()
         return cls(title, re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]", " ", svg))  # XML has no such characters
 

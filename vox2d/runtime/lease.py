@@ -69,7 +69,7 @@ def _file_lock(path: str) -> Iterator[bool]:
             locked = True
         except BlockingIOError:
             raise
-        except (ImportError, OSError):
+        except ImportError, OSError:
             locked = False
         yield locked
 

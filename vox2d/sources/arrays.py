@@ -36,7 +36,7 @@ class Packed(NamedTuple):
     dtype: str
 
     @classmethod
-    def of(cls, voxels: Array) -> "Packed":
+    def of(cls, voxels: Array) -> Packed:
         return cls(bytes(deflate.deflate_compress(voxels.tobytes(), 1)), voxels.shape, voxels.dtype.str)
 
     def voxels(self) -> Array:

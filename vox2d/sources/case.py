@@ -91,6 +91,6 @@ class Skipped(NamedTuple):
     def kind(self) -> str:
         return self.reason.partition(": ")[0]
 
-    def without_path(self) -> "Skipped":
+    def without_path(self) -> Skipped:
         """As it may be stored."""
         return self._replace(file="")

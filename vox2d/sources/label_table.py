@@ -46,7 +46,7 @@ def with_labels(
             labels = of_patients.labels.get(case.patient) if by_patient else of_cases.labels.get(case.name)
             yield _labelled(case, labels or {})
 
-    differ = map(operator.ne, labelled(False), labelled(True))
+    differ = map(operator.ne, labelled(False), labelled(True), strict=True)
     by_patient = len(of_patients.used) > len(of_cases.used)
     if of_patients.used and any(word in id_column for word in _OF_PEOPLE):
         by_patient = True

@@ -24,7 +24,7 @@ class Spellings:
     @classmethod
     def of(
         cls, labels: Iterable[str], known: Sequence[str] = (), synonyms: Iterable[tuple[str, str]] = ()
-    ) -> "Spellings":
+    ) -> Spellings:
         """A class keeps its name, or its synonym's, among the `known` ones.
 
         A new class takes its commonest spelling.

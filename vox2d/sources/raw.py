@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import msgpack
 
@@ -16,7 +16,6 @@ from vox2d.progress import log
 from vox2d.sources.label_table import LabelColumns
 from vox2d.storage import File, Listing, list_folder, list_tree, sha256
 
-T = TypeVar("T")
 ENOUGH_FOLDERS = 16  # list level by level until there are this many folders to share out
 FILES_PER_TASK = 128
 LOCKED_FOLDER = "a folder is locked; get permission to read it"
@@ -24,7 +23,7 @@ _LITTER = re.compile(r"/(\.|__MACOSX|lost\+found|System Volume Information|\$REC
 
 
 class Mapper(Protocol):
-    def map(
+    def map[T](
         self, function: Callable[[Any], T], items: Sequence[Any], title: str, *, light: bool = ...
     ) -> list[T]:
         """`function` of each item, in order."""

@@ -4,20 +4,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from vox2d.formats.limits import unpacked_bytes
 from vox2d.sources.case import Case
 from vox2d.storage import fetched_ahead
 
-T = TypeVar("T")
 LARGEST_GROUP = 64  # or an atlas that every case shares would keep all the work on one worker
 FEW_FILES, AHEAD_BYTES = 12, 128 << 20
 
 _last_read: ContextVar[dict[str, tuple[Any, Any]] | None] = ContextVar("last_read", default=None)
 
 
-def by_scan(items: Iterable[T], case_of: Callable[[T], Case]) -> list[list[T]]:
+def by_scan[T](items: Iterable[T], case_of: Callable[[T], Case]) -> list[list[T]]:
     groups: dict[str | int, list[T]] = defaultdict(list)
     for number, item in enumerate(items):
         groups[case_of(item).scan or number].append(item)
@@ -33,7 +32,7 @@ def sharing_files() -> Iterator[None]:
         _last_read.reset(token)
 
 
-def shared(role: str, key: Any, read: Callable[[], T]) -> T:
+def shared[T](role: str, key: Any, read: Callable[[], T]) -> T:
     """What was last read for this role, if `key` is the same. Only that is kept, since scans are large."""
     if (last := _last_read.get()) is None:
         return read()

@@ -24,7 +24,7 @@ class Folder:
     url: str
 
     @staticmethod
-    def at(location: Location) -> "Folder":
+    def at(location: Location) -> Folder:
         return Folder(absolute(location))
 
     def __truediv__(self, name: str) -> str:
@@ -47,7 +47,7 @@ class Folder:
         """The file's bytes, or None if there is no such file."""
         try:
             return read(self / name)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def read(self, name: str, checksum: str | None = None) -> bytes:

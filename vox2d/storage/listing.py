@@ -36,7 +36,7 @@ def list_folder(url: str) -> Listing:
     """What lies directly in `url`; nothing if it is no folder."""
     try:
         return _list_local(url) if is_local(url) else _list_remote(url)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return Listing([], [], [])
     except PermissionError:
         return Listing([], [], [url])

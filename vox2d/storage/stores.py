@@ -5,13 +5,12 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from vox2d.errors import require
 from vox2d.storage.urls import is_local
 
-T = TypeVar("T")
 REQUESTS_AT_ONCE = 32
 BYTES_AT_ONCE = 256 << 20
 
@@ -26,7 +25,7 @@ def is_store_failure(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in _STORE_ERRORS
 
 
-def overlapped(url: str, function: Callable[[Any], T], items: Collection[Any]) -> list[T]:
+def overlapped[T](url: str, function: Callable[[Any], T], items: Collection[Any]) -> list[T]:
     """`function` of each item. Where `url` is in a store, their waits for it overlap."""
     if len(items) < 2 or is_local(url):
         return list(map(function, items))

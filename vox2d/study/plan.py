@@ -79,7 +79,7 @@ class StudyPlan(Record):
             }
         )
 
-    def changes_from(self, old: "StudyPlan") -> list[str]:
+    def changes_from(self, old: StudyPlan) -> list[str]:
         """In words."""
         changed = [f"{name} is new" for name in self.candidates if name not in old.candidates]
         changed += [f"{name} is gone" for name in old.candidates if name not in self.candidates]
@@ -110,7 +110,7 @@ class StudyPlan(Record):
         return (_HEADER + self.to_yaml()).encode()
 
     @classmethod
-    def parse(cls, data: bytes, url: str, earlier: "StudyPlan | None") -> Self:
+    def parse(cls, data: bytes, url: str, earlier: StudyPlan | None) -> Self:
         """A value that is still the `earlier` plan's keeps its reason."""
         fields = parse_yaml(data, url)
         if unknown := fields.keys() - {"effort", "build", "training", "candidates"}:

@@ -42,7 +42,7 @@ class Survey:
         previous: Previous,
         given_folds: Mapping[str, int] | None,
         asked: TrainSettings,
-    ) -> "Survey":
+    ) -> Survey:
         plan = Plan.of(recipe.without_images(), raw)
         cohort, _, summary = make_cohort(engine, plan, None, previous, given_folds)
         if (first := cohort.first) is None:

@@ -36,7 +36,7 @@ class Trial(NamedTuple):
     cost: float  # pixels that pass through a network: enough to order trials and to guess the time left
 
     @classmethod
-    def of(cls, plan: TrainingPlan) -> "Trial":
+    def of(cls, plan: TrainingPlan) -> Trial:
         pixels = math.prod(plan.takes.fit.padded) if plan.takes and plan.takes.fit else 0
         return cls(plan.settings, pixels * plan.settings.epochs * sum(len(one.train) for one in plan.rounds))
 

@@ -1,11 +1,9 @@
 """The workers of one training: all ranks of torch.distributed, or this process alone."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor, distributed
-
-T = TypeVar("T")
 
 
 def rank() -> int:
@@ -16,12 +14,12 @@ def size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
-def share(items: T) -> T:
+def share[T](items: T) -> T:
     """This worker's part of an array, along its last axis. It may be empty."""
     return items[..., rank() :: size()]  # type: ignore[index]
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every worker's value, on every worker."""
     if size() == 1:
         return [value]

@@ -69,7 +69,7 @@ class RoundResult(NamedTuple):
         )
 
     @classmethod
-    def load(cls, work: WorkFolder, number: int) -> "RoundResult | None":
+    def load(cls, work: WorkFolder, number: int) -> RoundResult | None:
         if (saved := work.load(f"{PROGRESS}/round-{number}")) is None:
             return None
         model, answers, files, seconds, hardware = saved

@@ -115,9 +115,11 @@ class Training:
         random = np.random.default_rng([self.round.seed, self.round.index, epoch])
         torch.manual_seed(int(random.integers(2**62)) + distributed.rank())
         order = epoch_order(self.round.train, self.job.truth, self.batch_size, self.settings.balance, random)
-        seeds = distributed.share(random.integers(2**62, size=order.shape))
+        seeds = distributed.share(random.integers(2**62, size=order.shape))[:most]
         batches = self.feed.batches(own := distributed.share(order)[:most])
-        return own, map(self.feed.augmentation, batches, seeds) if self.settings.augment else batches
+        return own, map(
+            self.feed.augmentation, batches, seeds, strict=True
+        ) if self.settings.augment else batches
 
     def _fit_scaling(self) -> None:
         own = distributed.share(self.round.train)

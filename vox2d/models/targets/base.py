@@ -65,14 +65,14 @@ class Target(Record):
         return 0.0, 1.0
 
     @abstractmethod
-    def loss(self, outputs: "Tensor", truth: "Tensor", unit: "Tensor") -> "Tensor":
+    def loss(self, outputs: Tensor, truth: Tensor, unit: Tensor) -> Tensor:
         """Summed over a batch."""
 
     @abstractmethod
     def answers(self, outputs: Values) -> Values: ...
 
     @abstractmethod
-    def evidence(self, outputs: "Tensor", answer: Array) -> "Tensor":
+    def evidence(self, outputs: Tensor, answer: Array) -> Tensor:
         """For each sample, the quantity that a heat map explains."""
 
     @abstractmethod
@@ -94,7 +94,7 @@ class Target(Record):
         """Each score under each column of (samples, resamples) weights."""
 
     @abstractmethod
-    def by_patient(self, truth: Array, answers: Array, rows_of: Sequence[Array]) -> "PatientAnswers":
+    def by_patient(self, truth: Array, answers: Array, rows_of: Sequence[Array]) -> PatientAnswers:
         """One truth and one answer for each patient, from each one's rows."""
 
     @abstractmethod

@@ -72,7 +72,7 @@ class Classes(Target):
         if absent := [name for number, name in enumerate(self.classes) if number not in truth]:
             raise Refused(f"no training sample of {some(absent)} is left. The dataset needs more patients")
 
-    def loss(self, outputs: "Tensor", truth: "Tensor", unit: "Tensor") -> "Tensor":
+    def loss(self, outputs: Tensor, truth: Tensor, unit: Tensor) -> Tensor:
         return -outputs.log_softmax(dim=1).gather(1, truth.long()[:, None]).sum()
 
     def answers(self, outputs: Values) -> Values:
@@ -80,7 +80,7 @@ class Classes(Target):
         odds = xp.exp(outputs - xp.max(outputs, axis=1, keepdims=True))
         return odds / xp.sum(odds, axis=1, keepdims=True)
 
-    def evidence(self, outputs: "Tensor", answer: Array) -> "Tensor":
+    def evidence(self, outputs: Tensor, answer: Array) -> Tensor:
         return outputs[:, int(answer.argmax())] - outputs.mean(dim=1)
 
     def validation(self, truth: Array, answers: Array) -> dict[str, float]:
@@ -146,7 +146,7 @@ class Classes(Target):
         weights, bias = np.zeros((features.shape[1], len(self.classes))), np.full(len(self.classes), _NEVER)
         bias[seen := np.unique(truth).astype(int)] = 0
         if len(seen) > 1:
-            model = LogisticRegression(C=1 / penalty, max_iter=1000).fit(features, truth.astype(int))
+            model = LogisticRegression(alpha=penalty, max_iter=1000).fit(features, truth.astype(int))
             fitted = seen[-len(model.coef_) :]  # of two classes, it has weights only for the second
             weights[:, fitted], bias[fitted] = model.coef_.T, model.intercept_
         return weights, bias

@@ -55,13 +55,13 @@ class Number(Target):
     def scaling(self, truth: Array) -> tuple[float, float]:
         return float(truth.mean()), float(truth.std()) or 1.0
 
-    def loss(self, outputs: "Tensor", truth: "Tensor", unit: "Tensor") -> "Tensor":
+    def loss(self, outputs: Tensor, truth: Tensor, unit: Tensor) -> Tensor:
         return ((outputs[:, 0] - truth) / unit).square().sum()
 
     def answers(self, outputs: Values) -> Values:
         return outputs
 
-    def evidence(self, outputs: "Tensor", answer: Array) -> "Tensor":
+    def evidence(self, outputs: Tensor, answer: Array) -> Tensor:
         return outputs[:, 0]
 
     def validation(self, truth: Array, answers: Array) -> dict[str, float]:

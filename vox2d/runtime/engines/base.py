@@ -6,14 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from vox2d.errors import Vox2dError
 from vox2d.progress import log, track
 from vox2d.runtime.engines.batching import LARGEST_BATCH, Batching
 from vox2d.runtime.engines.workers import usable_memory
 
-T = TypeVar("T")
 TRIES_ALONE = 2
 
 
@@ -31,9 +30,9 @@ class Engine(ABC):
         """How many tasks may be in flight now."""
 
     @abstractmethod
-    def on_every_node(self, function: Callable[[], T]) -> list[T]: ...
+    def on_every_node[T](self, function: Callable[[], T]) -> list[T]: ...
 
-    def map(
+    def map[T](
         self,
         function: Callable[[Any], T],
         items: Sequence[Any],
@@ -49,7 +48,7 @@ class Engine(ABC):
         batching = Batching(len(items), largest_batch)
         return in_order(self.map_batches(partial(_each, function), items, title, batching))
 
-    def map_batches(
+    def map_batches[T](
         self,
         function: Callable[[list[Any]], list[T]],
         items: Sequence[Any],
@@ -63,7 +62,7 @@ class Engine(ABC):
         """
         return track(self._results(function, items, batching, if_fatal), len(items), title)
 
-    def _results(
+    def _results[T](
         self,
         function: Callable[[list[Any]], list[T]],
         items: Sequence[Any],
@@ -117,15 +116,15 @@ class Engine(ABC):
         return results
 
 
-def in_order(results: Iterable[tuple[int, T]]) -> list[T]:
+def in_order[T](results: Iterable[tuple[int, T]]) -> list[T]:
     return [result for _, result in sorted(results, key=lambda pair: pair[0])]
 
 
-def _each(function: Callable[[Any], T], batch: list[Any]) -> list[T]:
+def _each[T](function: Callable[[Any], T], batch: list[Any]) -> list[T]:
     return list(map(function, batch))
 
 
-def _run(function: Callable[[list[Any]], list[T]], batch: list[Any]) -> list[T] | Exception:
+def _run[T](function: Callable[[list[Any]], list[T]], batch: list[Any]) -> list[T] | Exception:
     """The body of every task. Expected errors travel as values, so no engine wraps or retries them."""
     try:
         return function(batch)

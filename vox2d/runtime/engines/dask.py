@@ -11,7 +11,7 @@ import dask
 from distributed import Client, KilledWorker, LocalCluster
 
 from vox2d.errors import Refused
-from vox2d.runtime.engines.base import Engine, T
+from vox2d.runtime.engines.base import Engine
 from vox2d.runtime.engines.workers import (
     CONVERTING_BYTES,
     WORKER_ENVIRONMENT,
@@ -41,7 +41,7 @@ class DaskEngine(Engine):
     def window(self) -> int:
         return tasks_in_flight(self._workers, self.own, lambda: sum(self._client.nthreads().values()))
 
-    def on_every_node(self, function: Callable[[], T]) -> list[T]:
+    def on_every_node[T](self, function: Callable[[], T]) -> list[T]:
         return list(self._client.run(function).values())
 
 

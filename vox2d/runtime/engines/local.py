@@ -14,7 +14,7 @@ from typing import Any
 
 from vox2d.errors import Refused
 from vox2d.progress import track
-from vox2d.runtime.engines.base import Engine, T
+from vox2d.runtime.engines.base import Engine
 from vox2d.runtime.engines.batching import Batching
 from vox2d.runtime.engines.workers import CONVERTING_BYTES, WORKER_ENVIRONMENT, usable_workers
 from vox2d.runtime.spared_imports import are_imports_spared, spare_imports
@@ -56,10 +56,10 @@ class LocalEngine(Engine):
         self._workers = self._workers or usable_workers(CONVERTING_BYTES)
         return self._workers
 
-    def on_every_node(self, function: Callable[[], T]) -> list[T]:
+    def on_every_node[T](self, function: Callable[[], T]) -> list[T]:
         return [function()]
 
-    def map(
+    def map[T](
         self,
         function: Callable[[Any], T],
         items: Sequence[Any],
@@ -73,7 +73,7 @@ class LocalEngine(Engine):
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
             return list(threads.map(function, items))
 
-    def map_batches(
+    def map_batches[T](
         self,
         function: Callable[[list[Any]], list[T]],
         items: Sequence[Any],

@@ -15,7 +15,7 @@ from ray.exceptions import (
 )
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from vox2d.runtime.engines.base import Engine, T
+from vox2d.runtime.engines.base import Engine
 from vox2d.runtime.engines.ray_session import ray_session
 from vox2d.runtime.engines.workers import WORKER_ENVIRONMENT, tasks_in_flight
 
@@ -42,7 +42,7 @@ class RayEngine(Engine):
     def window(self) -> int:
         return tasks_in_flight(self._workers, self.own, lambda: ray.cluster_resources().get("CPU", 0))
 
-    def on_every_node(self, function: Callable[[], T]) -> list[T]:
+    def on_every_node[T](self, function: Callable[[], T]) -> list[T]:
         nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         strategies = [NodeAffinitySchedulingStrategy(node, soft=True) for node in nodes]
         task = _call.options

@@ -229,13 +229,13 @@ def _annotations(raw: Raw, files: list[File], damaged: dict[File, str]) -> dict[
     return by_series
 
 
-def _unpacked(header: bytes) -> "Header":
+def _unpacked(header: bytes) -> Header:
     from vox2d.formats.dicom.headers import Header
 
     return Header(*msgpack.unpackb(header))
 
 
-def _slice_of(series: "Series", outline: Outline) -> int:
+def _slice_of(series: Series, outline: Outline) -> int:
     columns, rows, _ = series.grid.file_shape
     xs, ys = outline.xs, outline.ys
     if len(xs) > MAX_OUTLINE_POINTS or min(xs + ys) < 0 or max(xs) >= columns or max(ys) >= rows:

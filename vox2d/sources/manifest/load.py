@@ -115,7 +115,7 @@ class _Files:
         files, spacing = self.of[role], self._request.spacing_mm
         return shared(role, (files, spacing), lambda: read_array_file(files, role, spacing))
 
-    def _dicom(self, role: str) -> "DicomFolder":
+    def _dicom(self, role: str) -> DicomFolder:
         from vox2d.formats.dicom.folder import DicomFolder  # pydicom takes a while to load
 
         return shared(role, self.of[role], lambda: DicomFolder(self.of[role], role))

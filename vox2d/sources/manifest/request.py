@@ -27,7 +27,7 @@ class Request(NamedTuple):
     @classmethod
     def of(
         cls, row: Cells, images: Sequence[str], folders: Collection[str], options: ManifestOptions
-    ) -> "Request":
+    ) -> Request:
         has_mask = bool(row.get("mask")) and not options.whole_scan
         point = None if has_mask or options.whole_scan else _numbers(row, POINT)
         if not (has_mask or point or options.whole_scan or options.nonzero_mask):
