@@ -4,26 +4,17 @@ The rest of a slice is one grey level, which merely lengthens the first and last
 The inner loops have no branches, and index with unsigned numbers, which Numba need not wrap around.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from numba import njit
 
+from vox2d.transforms.compiled import compiled
 from vox2d.volume import Array
 
 GREY_LEVELS, RUN_LEVELS = 256, 16
 _UNCOUNTED = RUN_LEVELS  # the level of pixels outside the region
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    try:
-        return njit(function, cache=True, nogil=True, error_model="numpy")
-    except RuntimeError:  # a read-only install and home: compile in each process instead
-        return njit(function, nogil=True, error_model="numpy")
-
-
-@_compiled
+@compiled
 def voxels_of(planes: Array) -> tuple[Array, Array, Array]:
     """The x and y of each voxel in a [z, y, x] mask, and where in that list each slice starts."""
     depth, height, width = planes.shape
@@ -39,7 +30,7 @@ def voxels_of(planes: Array) -> tuple[Array, Array, Array]:
     return xs[:count], ys[:count], starts
 
 
-@_compiled
+@compiled
 def gather(crop: Array, xs: Array, ys: Array, starts: Array) -> Array:
     values = np.empty(len(xs), crop.dtype)
     for z in range(len(starts) - 1):
@@ -48,7 +39,7 @@ def gather(crop: Array, xs: Array, ys: Array, starts: Array) -> Array:
     return values
 
 
-@_compiled
+@compiled
 def quantise(values: Array, low: float, high: float) -> Array:
     levels = np.zeros(len(values), np.uint8)
     if high > low:
@@ -57,7 +48,7 @@ def quantise(values: Array, low: float, high: float) -> Array:
     return levels
 
 
-@_compiled
+@compiled
 def count_slices(
     levels: Array, xs: Array, ys: Array, starts: Array, width: int, height: int, background: bool
 ) -> tuple[Array, Array, Array]:
@@ -95,7 +86,7 @@ def count_slices(
     return pixels, by_level[:, :RUN_LEVELS], by_length[:, 1:]
 
 
-@_compiled
+@njit(error_model="numpy")
 def _find_runs(
     plane: Array, frame: tuple[int, ...], step: tuple[int, int], outside: int, ends: Array, level_of: Array
 ) -> np.int64:
