@@ -11,6 +11,7 @@ from vox2d.dataset.ledger import Ledger, name_hash
 from vox2d.dataset.names import ARRAYS
 from vox2d.dataset.reader import Dataset
 from vox2d.dataset.salvage import (
+    has_remains,
     ledger_entries,
     rows_in_shards,
     surviving_ledger,
@@ -19,7 +20,7 @@ from vox2d.dataset.salvage import (
 )
 from vox2d.dataset.shards import IN_JSON
 from vox2d.dataset.table import Row, from_parquet
-from vox2d.dataset.update import dataset_ledger
+from vox2d.dataset.update import dataset_ledger, our_files
 from vox2d.errors import Refused, some
 from vox2d.progress import log
 from vox2d.settings import changes
@@ -43,6 +44,8 @@ class Previous:
     def read(cls, out: Folder, current: Current) -> Previous:
         """From whichever files are left, if some are damaged."""
         dataset, whole = current.dataset, current.whole
+        if dataset is None and not has_remains(our_files(out)):  # this spares a store ten requests in a row
+            return cls()
         record = None if dataset is None else dataset.record
         table = next(whole_copies(out, record, "samples"), None)
         rows = surviving_rows(out) if table is None else _rows(table)

@@ -4,6 +4,8 @@ The rest of a slice is one grey level, which merely lengthens the first and last
 The inner loops have no branches, and index with unsigned numbers, which Numba need not wrap around.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -88,7 +90,7 @@ def count_slices(
 
 @njit(error_model="numpy")
 def _find_runs(
-    plane: Array, frame: tuple[int, ...], step: tuple[int, int], outside: int, ends: Array, level_of: Array
+    plane: Array, frame: tuple[Any, ...], step: tuple[int, int], outside: int, ends: Array, level_of: Array
 ) -> np.int64:
     """Lay a slice's lines of one direction end to end, and note each run's end and level. Some are empty.
 
