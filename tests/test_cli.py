@@ -83,3 +83,8 @@ def test_the_gpu_check_tells_what_learns_from_what_fails(monkeypatch, capsys):
     assert main(["gpu", "--no-gpu", "--model=test_resnet", "--epochs=5", "--cases=40"]) == 1
     good, bad = capsys.readouterr().out.splitlines()
     assert good.endswith("learns the planted signal") and "fails: vox2d: --shrink" in bad
+
+
+def test_the_program_ends_quietly_with_pytorchs_compiler_loaded():
+    script = "import torch._dynamo, vox2d.cli; vox2d.cli.main = lambda: 0; vox2d.cli.run_alone()"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""

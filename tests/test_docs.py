@@ -18,6 +18,8 @@ import vox2d
 from tests.formats import writers
 from tests.support import QUICK_FLAGS, ROOT, manifest_rows, read_csv, write_csv
 from vox2d.cli import COMMANDS, _parser, main
+from vox2d.dataset.images import Images
+from vox2d.models.run import Run
 
 PAGES = [ROOT / "README.md"]
 PAGES += [ROOT / name for name in re.findall(r"^\| \[.*\]\((docs/.*\.md)\)", PAGES[0].read_text(), re.M)]
@@ -162,5 +164,12 @@ def test_the_page_on_python_lists_every_public_name():
 def test_every_public_signature_can_be_inspected():
     """Annotations are evaluated only then, and fail on a name that is imported for type checking alone."""
     public = [getattr(vox2d, name) for name in dir(vox2d) if not name.startswith("_")]
-    public += [member for kind in public if inspect.isclass(kind) for member in vars(kind).values()]
-    assert len([inspect.signature(one) for one in public if inspect.isfunction(one)]) > 50
+    public += [Run, Images]
+    public += [
+        member
+        for kind in public
+        if inspect.isclass(kind)
+        for name, member in vars(kind).items()
+        if name[0] != "_"
+    ]
+    assert len([inspect.signature(one) for one in public if inspect.isfunction(one)]) > 30

@@ -1,5 +1,6 @@
 """The errors that users meet. Each one says what was found and what to do."""
 
+import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Any
@@ -49,7 +50,9 @@ class CaseError(Vox2dError, ValueError):
 def require(module: str, extra: str, purpose: str) -> None:
     """Refuse, with the install command, unless an optional library is there."""
     if find_spec(module) is None:
-        raise Refused(f'{purpose} needs {module}. In the vox2d checkout, run `pip install ".[{extra}]"`')
+        where = " with Python 3.14" if extra in ("ray", "export") and sys.version_info >= (3, 15) else ""
+        remedy = f'In the vox2d checkout, run `pip install ".[{extra}]"`{where}'
+        raise Refused(f"{purpose} needs {module}. {remedy}")
 
 
 def counted(number: int, noun: str) -> str:

@@ -11,6 +11,13 @@ import timm
 import torch
 import webdataset
 
+WORKERS = {
+    "num_workers": 4,
+    "persistent_workers": True,
+    "pin_memory": True,
+    "multiprocessing_context": "fork",
+}
+
 dataset, model, transform = sys.argv[1:4]
 rounds, epochs, *batch_sizes = map(int, sys.argv[4:])
 device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -21,7 +28,7 @@ def loader(shards: list[str], batch_size: int) -> torch.utils.data.DataLoader:
     samples = (
         webdataset.WebDataset(shards, shardshuffle=len(shards), empty_check=False).shuffle(1000).decode()
     )
-    workers = {"num_workers": 4, "persistent_workers": True, "pin_memory": True} if device == "cuda" else {}
+    workers = WORKERS if device == "cuda" else {}
     return torch.utils.data.DataLoader(samples.to_tuple(f"{transform}.npy.gz", "cls"), batch_size, **workers)
 
 

@@ -109,3 +109,10 @@ dataset, threads = vox2d.open_dataset({str(built)!r}), psutil.Process().num_thre
 assert len(dataset.table) == 12 and psutil.Process().num_threads() == threads
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_loader_with_workers_needs_no_main_guard(built, tmp_path):
+    script = "import sys, vox2d\ndataset = vox2d.open_dataset(sys.argv[1])\n"
+    script += "loader = dataset.loader(folds=range(10), num_workers=2)\n"
+    (tmp_path / "plain.py").write_text(f"{script}print(sum(len(labels) for _, labels in loader))")
+    assert subprocess.check_output([sys.executable, tmp_path / "plain.py", built]).split() == [b"12"]

@@ -6,6 +6,7 @@ import io
 import pickle
 import secrets
 import sys
+import types
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
@@ -56,9 +57,9 @@ def users_behaviour(part: object) -> str:
 
 def users_modules(part: object) -> list[ModuleType]:
     """Those of the user's own that it uses."""
-    describer = _Describer(io.BytesIO(), _package_of(part))
+    describer = _ModuleFinder(io.BytesIO(), _package_of(part))
     with suppress(Exception):
-        describer.dump(part)
+        describer.describe(part)
     return [sys.modules[name] for name in sorted(describer.modules - {"__main__"}) if name in sys.modules]
 
 
@@ -72,7 +73,7 @@ def users_value(value: object, package: str = "") -> str:
     `package` is the user's own, even if it is installed.
     """
     try:
-        _Describer(buffer := io.BytesIO(), package).dump(value)
+        _Describer(buffer := io.BytesIO(), package).describe(value)
     except Exception:  # pickling raises anything
         return secrets.token_hex(16)
     return xxh3_128_hexdigest(buffer.getbuffer())
@@ -85,13 +86,20 @@ class _Describer(pickle.Pickler):
         super().__init__(file, protocol=4)
         self.fast = True  # equal values give equal bytes, whichever of them are one object
         self._package, self._described = package, set[int]()
+        self._own_classes: tuple[type, ...] = ()
         self.modules: set[str] = set()
+
+    def describe(self, value: object) -> None:
+        self._own_classes = type(value).__mro__
+        self.dump(value)
 
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, set | frozenset):
             return sorted(users_value(member, self._package) for member in value)
         if isinstance(value, CodeType):
-            return [value.co_code, value.co_consts, value.co_names]
+            counts = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount
+            arguments = value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
+            return [value.co_code, value.co_consts, value.co_names, counts, arguments]
         if isinstance(value, staticmethod | classmethod) or type(value).__name__ == "_lru_cache_wrapper":
             return [value.__wrapped__]
         if isinstance(value, property):
@@ -105,11 +113,14 @@ class _Describer(pickle.Pickler):
             return [value.__name__]
         self._described.add(id(value))
         self.modules.add(module)
-        return self._function(value) if isinstance(value, FunctionType) else _members(value)
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        return _members(value, is_set_up=value in self._own_classes)
 
     def _function(self, function: FunctionType) -> list[Any]:
         steps, scope = list(_instructions(function.__code__)), function.__globals__
-        used = {s.argval: scope[s.argval] for s in steps if s.opname == "LOAD_GLOBAL" and s.argval in scope}
+        names = (step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+        used = {name: resolved(scope[name]) for name in names if name in scope and name != "__name__"}
         imported = []
         for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME" and (level.argval or self._is_users(step.argval)):
@@ -134,6 +145,24 @@ class _Describer(pickle.Pickler):
         return "site-packages" not in places and "dist-packages" not in places
 
 
+class _ModuleFinder(_Describer):
+    """It goes on past a lock, a file or whatever else cannot be pickled."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if callable(value):
+            return NotImplemented
+        try:
+            value.__reduce_ex__(4)
+        except Exception:
+            return tuple, ()
+        return NotImplemented
+
+
+def resolved(value: Any) -> Any:
+    """What a `lazy import` of Python 3.15 stands for. Any other value is itself."""
+    return value.resolve() if type(value) is getattr(types, "LazyImportType", None) else value
+
+
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
     for constant in code.co_consts:
@@ -141,13 +170,17 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _members(owner: type | ModuleType) -> list[Any]:
-    members = {name: member for name, member in vars(owner).items() if _is_behaviour(name, member)}
+def _members(owner: type | ModuleType, is_set_up: bool) -> list[Any]:
+    """Of a class whose object `is_set_up` already, the work of __init__ is in that object's state."""
+    members = {name: resolved(own) for name, own in list(vars(owner).items()) if _is_behaviour(name, own)}
+    if is_set_up:
+        members.pop("__init__", None)
     return [members, getattr(owner, "__bases__", ())]
 
 
 def _is_behaviour(name: str, member: object) -> bool:
-    """Python's own bookkeeping is not. Nor is __init__, whose work is in the object's state."""
+    """Python's own bookkeeping is not."""
     if name.startswith("__"):
-        return name in ("__call__", "__getitem__", "__getattr__")
+        is_method = isinstance(member, FunctionType | staticmethod | classmethod)
+        return name == "__call__" or (is_method and not name.startswith("__annotate"))
     return name != "_abc_impl" and not inspect.ismemberdescriptor(member)

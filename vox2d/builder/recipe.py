@@ -4,7 +4,7 @@ import pickle
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -86,18 +86,14 @@ class Recipe:
 
     @cached_property
     def _pickled(self) -> bytes:
-        """A user's modules travel as they are. Imported afresh, they would lose what a script has set."""
-        import cloudpickle
+        from vox2d.builder import travel  # a build without workers needs no cloudpickle
 
         parts = (self.source, self.transforms, self.seed, self.transform_stamps)
-        with suppress(Exception), ExitStack() as stack:  # a module that holds a lock or a file cannot travel
-            for module in {
-                module for part in self.own_code if self.modules_travel for module in users_modules(part)
-            }:
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            return cloudpickle.dumps(parts)
-        return cloudpickle.dumps(parts)
+        modules = {module for part in self.own_code for module in users_modules(part)}
+        if self.modules_travel:
+            with suppress(Exception):  # pickling raises anything
+                return travel.with_modules(parts, modules)
+        return travel.with_variables(parts, modules)
 
     @cached_property
     def settings(self) -> dict[str, Any]:

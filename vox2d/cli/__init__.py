@@ -43,7 +43,8 @@ def run_alone() -> NoReturn:
 
         spare_imports()
     status = main()
-    gc.freeze()  # or it would search all that was imported once more, on the way out
+    if "triton" not in sys.modules:  # which would report each of its frozen objects as a leak
+        gc.freeze()  # or it would search all that was imported once more, on the way out
     sys.exit(status)
 
 

@@ -1,5 +1,6 @@
 """A dataset's images as batches for a user's own PyTorch code."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -58,4 +59,7 @@ def make_loader(
     (images := dataset.images(name)).spool(rows, SPOOL_BYTES)
     batches: Any = _Batches(images, dataset.labels, rows, turning, symmetries)
     options.setdefault("collate_fn", default_convert)
+    if options.get("num_workers") and sys.platform == "linux":
+        # Python's default would run the user's script again, and leave the fetched images behind.
+        options.setdefault("multiprocessing_context", "fork")
     return DataLoader(batches, **options)

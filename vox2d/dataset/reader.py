@@ -155,7 +155,7 @@ class Dataset:
         folds: Iterable[int] | None = None,
         augment: bool = False,
         **options: Any,
-    ) -> "DataLoader[Any]":  # noqa: UP037  (unquoted, inspect.signature would need PyTorch)
+    ) -> "DataLoader[Any]":  # noqa: UP037
         """A torch DataLoader of (float32 images, class numbers), as stored and not scaled.
 
         Args:

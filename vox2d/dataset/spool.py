@@ -33,10 +33,8 @@ class Spool:
                 file.writelines(fetch(step.tolist()))
             file.flush()
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return cls(
-            data,
-            dict(zip(rows, map(slice, (ends - sizes).tolist(), ends.tolist(), strict=True), strict=True)),
-        )
+        spans = map(slice, (ends - sizes).tolist(), ends.tolist(), strict=True)
+        return cls(data, dict(zip(rows, spans, strict=True)))
 
     def chunks(self, rows: Iterable[int]) -> list[bytes] | None:
         """None unless it has them all."""

@@ -166,7 +166,7 @@ class Run(Results):
         model = self._default_model if transform is None else self._model(transform)
         return self.target.prediction(model.answers([model.reader.inputs(volume)])[0])
 
-    def module(self, transform: TransformLike | None = None) -> RunModule:
+    def module(self, transform: TransformLike | None = None) -> "RunModule":  # noqa: UP037
         """The run as a torch.nn.Module from cubes to answers, on the CPU and in evaluation mode.
 
         Its `inputs(volume)` gives a batch of one, and `described` says what each input is.

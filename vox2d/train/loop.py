@@ -117,9 +117,9 @@ class Training:
         order = epoch_order(self.round.train, self.job.truth, self.batch_size, self.settings.balance, random)
         seeds = distributed.share(random.integers(2**62, size=order.shape))[:most]
         batches = self.feed.batches(own := distributed.share(order)[:most])
-        return own, map(
-            self.feed.augmentation, batches, seeds, strict=True
-        ) if self.settings.augment else batches
+        if not self.settings.augment:
+            return own, batches
+        return own, map(self.feed.augmentation, batches, seeds, strict=True)
 
     def _fit_scaling(self) -> None:
         own = distributed.share(self.round.train)
