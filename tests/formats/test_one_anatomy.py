@@ -41,9 +41,8 @@ def cropped(mask, affine, random):
         random.integers(0, found.min(axis=0) + 1),
         random.integers(found.max(axis=0) + 2, np.add(SHAPE, 1)),
     )
-    return mask[tuple(map(slice, starts, stops, strict=True))], affine @ nibabel.affines.from_matvec(
-        np.eye(3), starts
-    )
+    box = tuple(map(slice, starts, stops, strict=True))
+    return mask[box], affine @ nibabel.affines.from_matvec(np.eye(3), starts)
 
 
 def saved(path, kind, values, affine):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vox2d.builder.plan import Plan
 from vox2d.builder.summary import BuildSummary
 from vox2d.dataset.reader import Dataset
-from vox2d.runtime.state import STATE
+from vox2d.runtime.state import STATE, VERSION_1_ROWS
 from vox2d.runtime.work_folder import WorkFolder
 from vox2d.sources.case import Skipped
 from vox2d.storage import remove_all
@@ -34,5 +34,5 @@ class LastBuild(NamedTuple):
 
 def tidy(work: WorkFolder) -> None:
     """Remove the staged images, and version 1's state. Either may be of patients who have left."""
-    names = [*work.state_files(STAGED), f"{STATE}/samples", f"{STATE}/outcome"]
+    names = [*work.state_files(STAGED), VERSION_1_ROWS, f"{STATE}/outcome"]
     remove_all([work / name for name in names])

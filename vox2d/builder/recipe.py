@@ -1,6 +1,5 @@
 """A build's source and transforms, chosen from its settings or given as the user's own objects."""
 
-import pickle
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -138,7 +137,9 @@ class Recipe:
 
 
 def _unpickled(data: bytes) -> Recipe:
-    *fields, stamps = pickle.loads(data)
+    from vox2d.builder import travel
+
+    *fields, stamps = travel.arrived(data)
     vars(recipe := Recipe(*fields))["transform_stamps"] = stamps  # the driver's, which are the ones stored
     return recipe
 

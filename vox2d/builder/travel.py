@@ -19,7 +19,7 @@ def with_modules(value: object, modules: Collection[ModuleType]) -> bytes:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        return _dumps(value)
+        return pickle.dumps(([], _dumps(value)))
 
 
 def with_variables(value: object, modules: Collection[ModuleType]) -> bytes:
@@ -35,23 +35,15 @@ def with_variables(value: object, modules: Collection[ModuleType]) -> bytes:
                 if not name.startswith("__") and not is_code and resolved(own) is own:
                     with suppress(Exception):  # pickling raises anything
                         variables.append(_dumps((owner, name, own)))
-    return _dumps(_Call(_restored, variables, _dumps(value)))
+    return pickle.dumps((variables, _dumps(value)))
 
 
-def _restored(variables: list[bytes], value: bytes) -> object:
+def arrived(data: bytes) -> Any:
+    """On a worker: the value that was sent in either way."""
+    variables, value = pickle.loads(data)
     for variable in variables:
         setattr(*pickle.loads(variable))
     return pickle.loads(value)
-
-
-class _Call:
-    """Unpickles as the result of a call."""
-
-    def __init__(self, function: Any, *arguments: Any) -> None:
-        self._call = function, arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._call
 
 
 def _dumps(value: object) -> bytes:

@@ -15,15 +15,13 @@ from vox2d.dataset.record import DatasetRecord
 from vox2d.dataset.shards import IN_JSON
 from vox2d.dataset.table import Row
 from vox2d.errors import Damaged, Refused
-from vox2d.runtime.state import STATE
+from vox2d.runtime.state import STATE, VERSION_1_ROWS
 from vox2d.storage import Folder, sha256
-
-_VERSION_1_ROWS = f"{STATE}/samples"
 
 
 def has_remains(files: Iterable[str]) -> bool:
     """Whether any of a folder's files may tell of a dataset."""
-    return any(name == _VERSION_1_ROWS or not name.startswith(f"{STATE}/") for name in files)
+    return any(name == VERSION_1_ROWS or not name.startswith(f"{STATE}/") for name in files)
 
 
 def whole_copies(folder: Folder, record: DatasetRecord | None, role: str) -> Iterator[bytes]:
@@ -61,7 +59,7 @@ def ledger_entries(rows: Sequence[Row]) -> dict[str, int]:
 def surviving_rows(folder: Folder) -> list[Row]:
     """Without a table: from the shards, and from the copy that version 1 kept in its state."""
     rows = list(rows_in_shards(folder))
-    copy = folder.find(_VERSION_1_ROWS) or b""
+    copy = folder.find(VERSION_1_ROWS) or b""
     if copy[4:] and copy[:4] == zlib.crc32(copy[4:]).to_bytes(4, "little"):
         rows += msgpack.unpackb(copy[4:])["rows"]
     return [row for _, row in sorted({row["key"]: row for row in rows}.items())]

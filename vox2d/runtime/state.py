@@ -11,6 +11,7 @@ from xxhash import xxh3_64_digest
 from vox2d.storage import Folder
 
 STATE = ".build"
+VERSION_1_ROWS = f"{STATE}/samples"  # its copy of the table
 _CHECKSUM_BYTES = 8
 
 
