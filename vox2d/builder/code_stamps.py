@@ -182,5 +182,6 @@ def _is_behaviour(name: str, member: object) -> bool:
     """Python's own bookkeeping is not."""
     if name.startswith("__"):
         is_method = isinstance(member, FunctionType | staticmethod | classmethod)
-        return name == "__call__" or (is_method and not name.startswith("__annotate"))
+        always = name in ("__call__", "__getitem__", "__getattr__")  # however they are wrapped
+        return always or (is_method and not name.startswith("__annotate"))
     return name != "_abc_impl" and not inspect.ismemberdescriptor(member)

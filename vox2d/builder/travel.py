@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from abc import ABCMeta
 from annotationlib import Format, ForwardRef, get_annotations
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
@@ -26,10 +27,9 @@ def with_variables(value: object, modules: Collection[ModuleType]) -> bytes:
     """A pickle that imports these modules, and then sets those of their variables that can be pickled."""
     variables = []
     for module in modules:
-        classes = [
-            one for one in vars(module).values() if type(one) is type and one.__module__ == module.__name__
-        ]
-        for owner in (module, *classes):
+        # An enum's or a pydantic model's attributes cannot simply be set.
+        classes = (one for one in vars(module).values() if type(one) in (type, ABCMeta))
+        for owner in (module, *(one for one in classes if one.__module__ == module.__name__)):
             for name, own in list(vars(owner).items()):
                 is_code = owner is not module and hasattr(type(own), "__get__")
                 if not name.startswith("__") and not is_code and resolved(own) is own:
